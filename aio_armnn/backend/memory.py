@@ -1,0 +1,7 @@
+HOST = "host"
+
+
+class Memory: ...
+
+
+class HostMemory(Memory): ...

@@ -1,0 +1,116 @@
+"""What every layer kind provides."""
+
+from __future__ import annotations
+
+import dataclasses
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple, Self
+
+from aio_armnn import dims
+from aio_armnn.dims import Dim, Open, Shape, Sizes
+from aio_armnn.errors import ModelError
+from aio_armnn.tensor import Array, DType
+
+
+class Spec(NamedTuple):
+    """The shape and stored type of a tensor: all that a shape rule sees."""
+
+    shape: Shape
+    dtype: DType
+
+    @staticmethod
+    def of(array: Array) -> Spec:
+        return Spec(array.shape, array.dtype)
+
+
+@dataclasses.dataclass(frozen=True)
+class Op(ABC):
+    """A layer kind. Its fields are the layer's parameters, and may hold open dimensions.
+
+    Kinds work on stored values. `Network` turns scales into parameters and formulas, so nothing after
+    it needs to know about quantization.
+    """
+
+    @property
+    def kind(self) -> str:
+        return type(self).__name__
+
+    @abstractmethod
+    def infer(self, *inputs: Spec) -> tuple[Spec, ...]:
+        """Validate, raising `ModelError`, and give the outputs.
+
+        This runs when the layer is built and again, with fixed sizes, for each new input shape.
+        Generated code has no bounds checks: it relies on this.
+        """
+
+    @abstractmethod
+    def compute(self, *inputs: Array) -> tuple[Array, ...]:
+        """The NumPy reference, for an op without open dimensions. It never writes to its inputs."""
+
+    def bind(self, sizes: Sizes) -> Self:
+        """This op with a size for each open dimension."""
+        bound: Self = _bind(self, sizes)
+        return bound
+
+    @property
+    def is_open(self) -> bool:
+        try:
+            self.bind({})
+        except KeyError:
+            return True
+        return False
+
+
+def _bind(value: Any, sizes: Sizes) -> Any:
+    if isinstance(value, Open):
+        return dims.evaluate(value, sizes)
+    if type(value) is tuple:
+        return tuple(_bind(item, sizes) for item in value)
+    if isinstance(value, Op | Parameters):
+        return type(value)(
+            **{f.name: _bind(getattr(value, f.name), sizes) for f in dataclasses.fields(value)}
+        )
+    return value
+
+
+@dataclasses.dataclass(frozen=True)
+class Parameters:
+    """A group of parameters that several kinds share, and that may hold open dimensions."""
+
+
+def require(condition: object, message: str) -> None:
+    if not condition:
+        raise ModelError(message)
+
+
+def require_axis(axis: int, shape: Shape) -> None:
+    require(0 <= axis < len(shape), f"expected an axis of shape {shape}, got {axis}")
+
+
+def broadcast(*shapes: Shape) -> Shape:
+    """NumPy's broadcasting. An open dimension may turn out to be 1."""
+
+    def join(a: Dim, b: Dim) -> Dim:
+        if a == 1 or a == b:
+            return b
+        if b == 1:
+            return a
+        if isinstance(a, Open) and isinstance(b, Open):
+            return dims.maximum(a, b) * dims.minimum(dims.minimum(a, b), 1)
+        require(isinstance(a, Open) or isinstance(b, Open), f"shapes {shapes} do not broadcast")
+        return b if isinstance(a, Open) else a
+
+    rank = max(map(len, shapes))
+    result: Shape = (1,) * rank
+    for shape in shapes:
+        result = tuple(map(join, result, (1,) * (rank - len(shape)) + shape))
+    return result
+
+
+def broadcast_strides(shape: Shape, strides: Shape, target: Shape) -> Shape:
+    """The strides that read a tensor of `shape` as if it had the shape `target`."""
+    missing = len(target) - len(shape)
+    return (0,) * missing + tuple(
+        stride if size == wanted else stride * dims.minimum(size - 1, 1)
+        for size, stride, wanted in zip(shape, strides, target[missing:], strict=True)
+    )

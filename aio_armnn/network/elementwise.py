@@ -1,0 +1,151 @@
+"""Elementwise layers, for floats, integers and quantized values alike."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from aio_armnn.expressions import Expr, Formula, Rounding, constant
+from aio_armnn.expressions.functions import FUNCTIONS
+from aio_armnn.graph import Tensor
+from aio_armnn.layers import Elementwise
+from aio_armnn.layers.base import require
+from aio_armnn.network.core import Builder, TensorLike
+from aio_armnn.network.quantized import Activation, bounds, centred, ratio, rounded
+from aio_armnn.tensor import FLOAT16, FLOAT32, UINT8, Quantization
+
+
+class ElementwiseLayers(Builder):
+    def formula(
+        self, function: Callable[..., Expr], *operands: Tensor, quantization: Quantization | None = None
+    ) -> Tensor:
+        """A function of stored values. Constant scalars become part of the formula."""
+        inputs = list(dict.fromkeys(x for x in operands if x.value is None or x.value.size != 1))
+        rank = max(x.rank for x in operands)
+        if not inputs or max(x.rank for x in inputs) < rank:
+            inputs.append(next(x for x in operands if x.rank == rank))
+
+        def traced(*arguments: Expr) -> Expr:
+            known = dict(zip(inputs, arguments, strict=True))
+            return function(*(known[x] if x in known else constant(_item(x), x.dtype) for x in operands))
+
+        formula = Formula.trace(traced, *(x.dtype for x in inputs))
+        return self.apply(Elementwise(_tabulated(formula)), *inputs, quantization=quantization)
+
+    def elementwise(
+        self,
+        function: str | Callable[..., Expr],
+        *operands: TensorLike,
+        activation: Activation = None,
+        quantization: Quantization | None = None,
+        dtype: DTypeLike | None = None,
+        **parameters: Any,
+    ) -> Tensor:
+        """A function of real values, given by name or as a lambda. `parameters` go to the function.
+
+        Quantized operands are dequantized, and float16 is widened. With `quantization` the result is
+        stored as `dtype`, by default the type of the first quantized operand.
+        """
+        if isinstance(function, str):
+            require(function in FUNCTIONS, f"expected one of {', '.join(FUNCTIONS)}, got {function!r}")
+            function = FUNCTIONS[function]
+        given = [x for x in operands if isinstance(x, Tensor) and x.dtype.kind != "b"]
+        like = None if not given else FLOAT32 if _is_real(given[0]) else given[0].dtype
+        tensors = [self._whole(self.tensor(x, like)) for x in operands]
+        stored = dtype or next((x.dtype for x in tensors if x.quantization), np.int8)
+
+        def on_stored(*arguments: Expr) -> Expr:
+            real = function(*map(_real, arguments, tensors), **parameters)
+            if quantization is None:
+                return real.clip(*bounds(activation))
+            steps = real.cast(FLOAT32) * ratio(1, quantization.scale)
+            return rounded(steps, quantization, np.dtype(stored), activation)
+
+        return self.formula(on_stored, *tensors, quantization=quantization)
+
+    def _whole(self, x: Tensor) -> Tensor:
+        """`x`, dequantized if it has a scale per channel."""
+        if x.quantization is None or x.quantization.axis is None:
+            return x
+        scales, zeros = map(self.constant, x.quantization.arrays(x.rank))
+        return self.formula(lambda q, scale, zero: centred(q, zero) * scale, x, scales, zeros)
+
+    def dequantize(self, x: TensorLike) -> Tensor:
+        """Quantized and float16 values as float32; any others as they are."""
+        x = self._whole(self.tensor(x))
+        return self.elementwise("identity", x) if _is_real(x) else x
+
+    def quantize(self, x: TensorLike, quantization: Quantization, dtype: DTypeLike = np.int8) -> Tensor:
+        """Store real values, or values with another scale, with this one."""
+        x = self.tensor(x)
+        if (x.quantization, x.dtype) == (quantization, np.dtype(dtype)):
+            return x
+        if quantization.axis is None:
+            return self.elementwise("identity", x, quantization=quantization, dtype=dtype)
+        scales, zeros = quantization.arrays(x.rank)
+        limits = np.iinfo(np.dtype(dtype).name)
+
+        def per_channel(real: Expr, inverse: Expr, zero: Expr) -> Expr:
+            steps = (real * inverse).math("round") + zero
+            return steps.quantize(np.dtype(dtype), Rounding(0, limits.min, limits.max))
+
+        operands = self.dequantize(x), self.constant(1 / scales), self.constant(zeros, FLOAT32)
+        return self.formula(per_channel, *operands, quantization=quantization)
+
+    def cast(self, x: TensorLike, dtype: DTypeLike) -> Tensor:
+        """Convert stored values. Floats truncate to integers and saturate; integers wrap."""
+        x = self.tensor(x)
+        return x if x.dtype == dtype and not x.quantization else self.formula(lambda v: v.cast(dtype), x)
+
+    def add(self, a: TensorLike, b: TensorLike, **options: Any) -> Tensor:
+        return self.elementwise("add", a, b, **options)
+
+    def sub(self, a: TensorLike, b: TensorLike, **options: Any) -> Tensor:
+        return self.elementwise("sub", a, b, **options)
+
+    def mul(self, a: TensorLike, b: TensorLike, **options: Any) -> Tensor:
+        return self.elementwise("mul", a, b, **options)
+
+    def div(self, a: TensorLike, b: TensorLike, **options: Any) -> Tensor:
+        return self.elementwise("div", a, b, **options)
+
+    def relu(self, x: TensorLike, **options: Any) -> Tensor:
+        return self.elementwise("relu", x, **options)
+
+    def batch_norm(
+        self,
+        x: TensorLike,
+        mean: TensorLike,
+        variance: TensorLike,
+        scale: TensorLike = 1.0,
+        offset: TensorLike = 0.0,
+        epsilon: float = 1e-5,
+    ) -> Tensor:
+        """The statistics broadcast, so vectors apply to the last axis."""
+        factor = self.elementwise(lambda s, v: s / (v + epsilon).math("sqrt"), scale, self.tensor(variance))
+        return self.add(self.mul(x, factor), self.sub(offset, self.mul(mean, factor)))
+
+
+def _item(x: Tensor) -> Any:
+    assert x.value is not None
+    return x.value.ravel()[0]
+
+
+def _is_real(x: Tensor) -> bool:
+    """Whether the tensor stands for float32 values that it does not store as such."""
+    return x.quantization is not None or x.dtype == FLOAT16
+
+
+def _real(stored: Expr, tensor: Tensor) -> Expr:
+    if tensor.quantization is not None:
+        return centred(stored, tensor.quantization.zero_point) * tensor.quantization.scale
+    return stored.cast(FLOAT32) if stored.dtype == FLOAT16 else stored
+
+
+def _tabulated(formula: Formula) -> Formula:
+    """A table in place of a function of one byte that devices would round differently."""
+    if formula.exact or [dtype.name for dtype in formula.parameters] not in (["int8"], ["uint8"]):
+        return formula
+    table = formula.compute(np.arange(256, dtype=UINT8).view(formula.parameters[0]))
+    return Formula.trace(lambda x: x.cast(UINT8).lookup(table), *formula.parameters)
