@@ -1,0 +1,97 @@
+"""A whole model: what it needs, its inputs and its outputs."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from onnx import FunctionProto, ModelProto, TensorProto, ValueInfoProto, defs, numpy_helper
+
+from aio_armnn.errors import UnsupportedError
+from aio_armnn.layers.base import require
+from aio_armnn.network import Network
+from aio_armnn.parsers.onnx import functions
+from aio_armnn.parsers.onnx.node import CONVERTERS
+from aio_armnn.parsers.onnx.scope import Scope, Shared, blaming
+from aio_armnn.parsers.onnx.tensors import Storage, numpy_type
+from aio_armnn.tensor import FLOAT16, Array
+
+
+def convert(model: ModelProto, folder: Path | None = None, bound: Mapping[str, Array] = {}) -> Network:
+    """`bound` gives values to some of the inputs, which become constants."""
+    with blaming("the ONNX model"):
+        local = {functions.operator_name(function): function for function in model.functions}
+        _check(model, local)
+        net = Network()
+        scope = Scope(net, Shared(Storage(folder), local), functions.opsets(model.opset_import))
+        for value in true_inputs(model):
+            with blaming(f"input {value.name!r}"), net.scope(value.name):
+                if value.name in bound:
+                    scope.stored[value.name] = numpy_helper.from_array(bound[value.name])
+                else:
+                    dtype = numpy_type(_element_type(value))
+                    scope.values[value.name] = net.dequantize(net.input(value.name, _shape(value), dtype))
+        for value, y in zip(model.graph.output, scope.run(model.graph), strict=True):
+            with blaming(f"output {value.name!r}"), net.scope(value.name):
+                half = value.HasField("type") and _element_type(value) == TensorProto.FLOAT16
+                if value.name not in net.outputs:
+                    net.output(value.name, net.cast(y, FLOAT16) if half else y)
+        net.files = scope.shared.storage.files
+        _drop_unused_layers(net)
+        return net
+
+
+def true_inputs(model: ModelProto) -> list[ValueInfoProto]:
+    """Old files list their weights as inputs, too."""
+    weights = {proto.name for proto in model.graph.initializer}
+    return [value for value in model.graph.input if value.name not in weights]
+
+
+def _check(model: ModelProto, local: Mapping[str, FunctionProto]) -> None:
+    require(model.graph.output, "expected a graph with outputs; the file may be cut short")
+    require(model.opset_import, "expected the file to name its opsets; it may be cut short")
+    opset, newest = functions.opsets(model.opset_import).get("", 1), defs.onnx_opset_version()
+    if opset > newest:
+        raise UnsupportedError(f"expected opset {newest} or older, got {opset}: export with an older one")
+    missing: set[str] = set()
+    called: set[str] = set()
+    pending = list(functions.nested(model.graph.node))
+    while pending:
+        name = functions.operator_name(node := pending.pop())
+        if name in local:
+            pending += [] if name in called else functions.nested(local[name].node)
+            called.add(name)
+        elif name not in CONVERTERS and not functions.has_standard_body(node):
+            missing.add(name)
+    if missing:
+        raise UnsupportedError(f"unsupported operators: {', '.join(sorted(missing))}; export without them")
+
+
+def _element_type(value: ValueInfoProto) -> int:
+    kind = value.type.WhichOneof("value")
+    require(kind, "expected a type, but it has none")
+    if kind != "tensor_type":
+        raise UnsupportedError(f"expected a tensor, got a {kind}: export the model with tensors only")
+    return value.type.tensor_type.elem_type
+
+
+def _shape(value: ValueInfoProto) -> list[int | str | None]:
+    if not value.type.tensor_type.HasField("shape"):
+        raise UnsupportedError("expected a known number of axes: export the model with a shape for it")
+    shape: list[int | str | None] = []
+    for size in value.type.tensor_type.shape.dim:
+        name = size.dim_param
+        if size.HasField("dim_value") and size.dim_value >= 0:
+            shape.append(size.dim_value)
+        else:
+            shape.append(None if name in ("", "None", "-1", *shape) or name.startswith("?") else name)
+    return shape
+
+
+def _drop_unused_layers(net: Network) -> None:
+    """Most shape arithmetic ends up in other layers' parameters, and is never read as data."""
+    needed = set(net.outputs.values())
+    kept = []
+    for layer in reversed(net.layers):
+        if needed.intersection(layer.outputs):
+            needed.update(layer.inputs)
+            kept.append(layer)
+    net.layers[:] = reversed(kept)

@@ -1,0 +1,163 @@
+"""Walking a graph, a branch or a function body, node by node."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import onnx
+from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, SparseTensorProto, TensorProto, helper
+
+from aio_armnn.errors import Error, ModelError, UnsupportedError
+from aio_armnn.graph import Tensor
+from aio_armnn.layers.base import require
+from aio_armnn.network import Network
+from aio_armnn.parsers.onnx import functions, operators
+from aio_armnn.parsers.onnx.node import CONVERTERS, TAKES_QUANTIZED, Node
+from aio_armnn.parsers.onnx.tensors import Storage
+from aio_armnn.tensor import Array
+
+# What NumPy, onnx and the converters raise when a file holds something that makes no sense.
+_NONSENSE = (
+    ArithmeticError,
+    AttributeError,
+    LookupError,
+    MemoryError,
+    RecursionError,
+    TypeError,
+    ValueError,
+    onnx.checker.ValidationError,
+    onnx.defs.SchemaError,
+)
+
+
+@contextmanager
+def blaming(place: str) -> Iterator[None]:
+    """Say where in the model an error arose."""
+    try:
+        yield
+    except Error as error:
+        error.args = (f"{place}: {error}",)
+        raise
+    except _NONSENSE as error:
+        raise ModelError(f"{place} is malformed ({error}): export the model again") from error
+
+
+@dataclass
+class Shared:
+    """What all the scopes of one model have in common."""
+
+    storage: Storage
+    functions: Mapping[str, FunctionProto]
+    sizes: dict[Tensor, Array] = field(default_factory=dict)  # see `Node.known`
+
+
+@dataclass
+class Scope:
+    net: Network
+    shared: Shared
+    opsets: Mapping[str, int]
+    outer: Scope | None = None  # a branch sees the names around it
+    arguments: Mapping[str, AttributeProto] = field(default_factory=dict)  # a function's attributes
+    prefix: str = ""
+    values: dict[str, Tensor] = field(default_factory=dict)
+    stored: dict[str, TensorProto | SparseTensorProto] = field(default_factory=dict)
+
+    def __getitem__(self, name: str) -> Tensor:
+        if name not in self.values and name in self.stored:
+            with blaming(f"tensor {name!r}"), self.net.scope(name):
+                self.values[name] = self.constant(self.stored[name])
+        if name in self.values:
+            return self.values[name]
+        if self.outer is None:
+            raise ModelError(f"expected an input, a weight or an earlier node to give {name!r}; none does")
+        return self.outer[name]
+
+    def constant(self, proto: TensorProto | SparseTensorProto) -> Tensor:
+        array = self.shared.storage.read(proto)
+        return self.net.constant(array, array.dtype)
+
+    def sources(self, x: Tensor) -> frozenset[str]:
+        """The inputs of the model on whose values `x` depends."""
+        needed = {x}
+        for layer in reversed(self.net.layers):
+            if needed.intersection(layer.outputs):
+                needed.update(layer.inputs)
+        return frozenset(name for name, tensor in self.net.inputs.items() if tensor in needed)
+
+    def run(self, graph: GraphProto) -> list[Tensor]:
+        """Build a graph whose inputs are in `values`, and give its outputs."""
+        self.stored.update({proto.name: proto for proto in graph.initializer})
+        self.stored.update({proto.values.name: proto for proto in graph.sparse_initializer})
+        return self._walk(graph.node, [output.name for output in graph.output])
+
+    def _walk(self, nodes: Sequence[NodeProto], outputs: Sequence[str]) -> list[Tensor]:
+        for proto in functions.ordered(nodes, outputs):
+            name = self.prefix + str(proto.name or next(filter(None, proto.output)))
+            with blaming(f"node {name!r} ({proto.op_type})"), self.net.scope(name):
+                results = self._convert(proto, name)
+                missing = list(filter(None, proto.output[len(results) :]))
+                require(not missing, f"expected at most {len(results)} outputs, got also {missing}")
+            self.values.update(zip(proto.output, results, strict=False))
+        return [self._plain(self[name]) for name in outputs]
+
+    def _plain(self, x: Tensor) -> Tensor:
+        return self.net.dequantize(x) if x.quantization else x
+
+    def _convert(self, proto: NodeProto, name: str) -> Sequence[Tensor]:
+        operator = functions.operator_name(proto)
+        inputs = [self[name] if name else None for name in proto.input]
+        if operator not in TAKES_QUANTIZED:
+            inputs = [x and self._plain(x) for x in inputs]
+        given = self._attributes(proto)
+        opset = self.opsets.get(functions.domain(proto), 1)
+        if operator in self.shared.functions:
+            return self._call(self.shared.functions[operator], inputs, given, name)
+        if operator not in CONVERTERS:
+            return self._call(functions.standard_body(proto, given, inputs, opset), inputs, given, name)
+        node = Node(self, operator, opset, proto.output)
+        while inputs and inputs[-1] is None:
+            inputs.pop()
+        attributes = {key: _python_value(attribute) for key, attribute in given.items()}
+        if unknown := _unknown_attributes(operator, frozenset(attributes)):
+            raise UnsupportedError(
+                f"the attributes {unknown} are not supported: export with opset 7 or later"
+            )
+        result = operators.on_sizes(node, inputs, attributes)
+        result = result or CONVERTERS[operator](node, *inputs, **attributes)
+        return [result] if isinstance(result, Tensor) else result
+
+    def _attributes(self, proto: NodeProto) -> dict[str, AttributeProto]:
+        """Inside a function, an attribute may refer to one of the caller's, who may have left it out."""
+        found = {
+            a.name: self.arguments.get(a.ref_attr_name) if a.ref_attr_name else a for a in proto.attribute
+        }
+        return {name: attribute for name, attribute in found.items() if attribute is not None}
+
+    def _call(
+        self, body: FunctionProto, inputs: list[Tensor | None], given: dict[str, AttributeProto], name: str
+    ) -> list[Tensor]:
+        arguments = {default.name: default for default in body.attribute_proto} | given
+        opsets = {**self.opsets, **functions.opsets(body.opset_import)}
+        inner = Scope(self.net, self.shared, opsets, None, arguments, f"{name}/")
+        inner.values.update({key: x for key, x in zip(body.input, inputs, strict=False) if x})
+        absent = set(body.input) - set(inner.values)
+        return inner._walk([functions.without(node, absent) for node in body.node], body.output)
+
+
+@cache
+def _unknown_attributes(operator: str, names: frozenset[str]) -> list[str]:
+    parameters = inspect.signature(CONVERTERS[operator]).parameters
+    takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    return [] if takes_all else sorted(names - set(parameters))
+
+
+def _python_value(attribute: AttributeProto) -> Any:
+    value = helper.get_attribute_value(attribute)
+    if attribute.type == AttributeProto.STRINGS:
+        return [text.decode() for text in value]
+    return value.decode() if isinstance(value, bytes) else value
