@@ -19,7 +19,7 @@ def assign(graph: Graph, backends: Sequence[Backend]) -> dict[Layer, Choice]:
     refused: dict[tuple[str, ...], list[str]] = defaultdict(list)
     names = [backend.name for backend in backends]
     for layer in graph.layers:
-        refusals = []
+        refusals: list[str] = []
         for backend in sorted(backends, key=lambda backend: backend.name != layer.hint):
             if (why := backend.declines(layer)) is None:
                 choices[layer] = Choice(backend, _reason(layer.hint, backend.name, names, refusals))
@@ -29,9 +29,9 @@ def assign(graph: Graph, backends: Sequence[Backend]) -> dict[Layer, Choice]:
             refused[layer.op.kind, *refusals].append(layer.name)
     if refused:
         lines = [f"no backend among {names} can run these layers; add one that can to `backends=`:"]
-        for (kind, *refusals), layers in refused.items():
+        for (kind, *reasons), layers in refused.items():
             lines.append(f"  {kind} {', '.join(map(repr, layers))}")
-            lines.extend(f"    {refusal}" for refusal in refusals)
+            lines.extend(f"    {reason}" for reason in reasons)
         raise UnsupportedError("\n".join(lines))
     return choices
 

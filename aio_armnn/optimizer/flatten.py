@@ -33,5 +33,5 @@ def _folded(edit: Rewriter, matmul: Layer) -> Layer:
         return matmul
     rows = np.arange(depth).reshape(dims.fixed(shape[first:])).transpose(np.argsort(axes[first:]))
     reordered = Tensor.constant(weights.name, weights.value.take(rows.ravel(), axis=-2))
-    direct = edit.keep(replace(flatten, inputs=transpose.inputs, outputs=(replace(flat),)))
+    direct = edit.keep(Layer.build(f"{matmul.name}:rows", flatten.op, transpose.inputs, hint=flatten.hint))
     return replace(matmul, inputs=(direct.output, reordered, *others))

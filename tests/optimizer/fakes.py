@@ -5,6 +5,7 @@ import numpy as np
 from aio_armnn.backend import HOST, Backend, Options
 from aio_armnn.layers import MemCopy
 from aio_armnn.optimizer import optimize
+from tests.optimizer.random_graphs import SIZES, random_inputs
 
 
 class Fake(Backend):
@@ -83,3 +84,15 @@ def assert_same(actual, expected):
             np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-4 * largest, strict=True)
         else:
             np.testing.assert_array_equal(ours, theirs, strict=True)
+
+
+def checked(net, *backends):
+    """The optimized partition, once it has given the network's own result."""
+    partition = optimized(net, *backends)
+    inputs = list(random_inputs(net).values())
+    assert_same(compute(partition, inputs, SIZES), net.graph().compute(inputs, SIZES))
+    return partition
+
+
+def floats(*shape):
+    return np.random.default_rng(shape).standard_normal(shape).astype(np.float32)
