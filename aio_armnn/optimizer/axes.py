@@ -12,8 +12,10 @@ from aio_armnn import dims
 from aio_armnn.dims import Shape
 from aio_armnn.graph import Layer
 from aio_armnn.layers import (
+    ArgReduce,
     Broadcast,
     Concat,
+    Cumulative,
     Elementwise,
     Fused,
     Op,
@@ -87,7 +89,7 @@ def _permuted_op(op: Op, layout: Layout) -> Op | None:
     match op:
         case Elementwise():
             return op
-        case Concat() | Softmax() | Resample():
+        case ArgReduce() | Concat() | Cumulative() | Resample() | Softmax():
             return replace(op, axis=layout.index(op.axis))
         case Reduce():
             return replace(op, axes=tuple(sorted(map(layout.index, op.axes))))

@@ -16,11 +16,11 @@ MAX_STEPS = 64
 MAX_OPERANDS = 8
 
 
-def fuse(graph: Graph, choices: Mapping[Layer, Choice]) -> tuple[Graph, dict[Layer, Choice]]:
+def fuse(graph: Graph, planned: Graph, choices: Mapping[Layer, Choice]) -> tuple[Graph, dict[Layer, Choice]]:
     """A fused layer has its producer's name and takes its consumer's place."""
     edit = Rewriter(graph)
     chosen = dict(choices)
-    waits = {layer.output: bits for layer, bits in awaited_by(graph, choices).items()}
+    waits = {layer.output: bits for layer, bits in awaited_by(graph, planned, choices).items()}
     order = {layer.output: position for position, layer in enumerate(graph.layers)}
     readers = Counter({tensor: len(layers) for tensor, layers in graph.consumers.items()})
     readers.update(graph.outputs)
@@ -56,7 +56,7 @@ def fuse(graph: Graph, choices: Mapping[Layer, Choice]) -> tuple[Graph, dict[Lay
 def _composed(producer: Layer, consumer: Layer) -> Layer | None:
     """One layer for both, if the shapes agree and it stays within the limits."""
     assert isinstance(consumer.op, Elementwise)
-    if len(producer.outputs) != 1 or producer.output.shape != consumer.output.shape:
+    if len(producer.outputs) != 1 or producer.binds or producer.output.shape != consumer.output.shape:
         return None
     second = consumer.op.formula
     head, inputs, first, operands = producer.parts

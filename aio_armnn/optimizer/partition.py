@@ -8,20 +8,20 @@ from aio_armnn.backend import HOST
 from aio_armnn.graph import Graph, Layer, Tensor
 from aio_armnn.layers import MemCopy
 from aio_armnn.optimizer.assignment import Choice
-from aio_armnn.optimizer.crossings import awaited_by, waiting_for
+from aio_armnn.optimizer.crossings import awaited_by, side, waiting_for
 from aio_armnn.optimizer.segments import Partition, Placement, Segment
 
 
 def partition(graph: Graph, planned: Graph, choices: Mapping[Layer, Choice]) -> Partition:
     builder = _Builder((*graph.inputs, *planned.outputs))
     results = set(graph.outputs)
-    for layers in _groups(graph, choices):
+    for layers in _groups(graph, planned, choices):
         members = set(layers)
         outputs = [
             tensor
             for layer in layers
             for tensor in layer.outputs
-            if tensor in results or not members.issuperset(graph.consumers.get(tensor, ()))
+            if tensor in results or layer.binds or not members.issuperset(graph.consumers.get(tensor, ()))
         ]
         builder.add_layers(layers, outputs, choices)
     delivered = builder.download(graph.outputs)
@@ -29,16 +29,16 @@ def partition(graph: Graph, planned: Graph, choices: Mapping[Layer, Choice]) -> 
     return Partition(graph.inputs, delivered, planned, segments, builder.memories, placement)
 
 
-def _groups(graph: Graph, choices: Mapping[Layer, Choice]) -> list[list[Layer]]:
+def _groups(graph: Graph, planned: Graph, choices: Mapping[Layer, Choice]) -> list[list[Layer]]:
     """Layers of a backend go together if they wait for the same work elsewhere, and the same waits for them.
 
     So none holds up another backend, or is held up by one, for the sake of its neighbours. Along an edge
     between groups the first set grows or the second shrinks, so their sizes give an order without cycles.
     """
-    before, after = awaited_by(graph, choices), waiting_for(graph, choices)
+    before, after = awaited_by(graph, planned, choices), waiting_for(graph, planned, choices)
     groups = defaultdict(list)
     for layer in graph.layers:
-        groups[choices[layer].backend.name, before[layer], after[layer]].append(layer)
+        groups[side(layer, choices), before[layer], after[layer]].append(layer)
     return [groups[key] for key in sorted(groups, key=lambda key: key[1].bit_count() - key[2].bit_count())]
 
 

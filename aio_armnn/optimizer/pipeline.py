@@ -1,9 +1,11 @@
 """The passes, in their order."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from aio_armnn.backend import Backend, Options
-from aio_armnn.graph import Graph
+from aio_armnn.graph import Graph, Layer
+from aio_armnn.layers import Control
 from aio_armnn.optimizer.affine import fold_affine
 from aio_armnn.optimizer.assignment import assign
 from aio_armnn.optimizer.flatten import fold_flattened_transposes
@@ -29,11 +31,22 @@ def optimize(graph: Graph, backends: Sequence[Backend], options: Options) -> Par
     declared = graph.outputs
     graph = without_dead_layers(graph)
     if options.optimize:
-        for improve in _PASSES:
-            graph = improve(graph)
+        graph = _improved(graph)
     planned, graph = split_planned(graph)
     graph = deliver_outputs(graph, declared)
     choices = assign(graph, backends)
     if options.optimize:
-        graph, choices = fuse(graph, choices)
+        graph, choices = fuse(graph, planned, choices)
     return partition(graph, planned, choices)
+
+
+def _improved(graph: Graph) -> Graph:
+    for improve in _PASSES:
+        graph = improve(graph)
+    return replace(graph, layers=tuple(map(_with_improved_bodies, graph.layers)))
+
+
+def _with_improved_bodies(layer: Layer) -> Layer:
+    if not isinstance(layer.op, Control):
+        return layer
+    return replace(layer, op=layer.op.with_graphs([_improved(body) for body in layer.op.graphs]))

@@ -11,7 +11,7 @@ def split_planned(graph: Graph) -> tuple[Graph, Graph]:
     varying = set(graph.inputs)
     steady: set[Layer] = set()
     for layer in graph.layers:
-        if varying.isdisjoint(layer.inputs):
+        if varying.isdisjoint(layer.inputs) and not layer.binds:
             steady.add(layer)
         else:
             varying.update(layer.outputs)

@@ -7,11 +7,11 @@ from aio_armnn.graph import Graph, Layer, Tensor
 
 
 def without_dead_layers(graph: Graph) -> Graph:
-    """Only the layers that an output depends on."""
+    """Only the layers that an output depends on, and those that measure a size."""
     needed = set(graph.outputs)
     live = []
     for layer in reversed(graph.layers):
-        if not needed.isdisjoint(layer.outputs):
+        if layer.binds or not needed.isdisjoint(layer.outputs):
             live.append(layer)
             needed.update(layer.inputs)
     return replace(graph, layers=tuple(reversed(live)))

@@ -30,9 +30,9 @@ def simplify(graph: Graph) -> Graph:
 def _constant_outputs(layer: Layer) -> tuple[Array, ...] | None:
     if isinstance(layer.op, Rank):
         return (np.array(layer.inputs[0].rank, layer.output.dtype),)
-    if all(tensor.value is not None for tensor in layer.inputs) and not layer.op.is_open:
-        return layer.compute({}, {})
-    return None
+    if any(tensor.value is None for tensor in layer.inputs) or layer.op.is_open or layer.binds:
+        return None
+    return layer.compute({}, {})
 
 
 def _copied_input(layer: Layer) -> Tensor | None:

@@ -69,10 +69,18 @@ def kinds(partition):
 
 def compute(partition, inputs, sizes):
     values = dict(zip(partition.inputs, inputs, strict=True))
-    for graph in (partition.planned, *(segment.graph for segment in partition.segments)):
+    sizes, waiting = dict(sizes), list(partition.planned.layers)
+    for graph in (segment.graph for segment in partition.segments):
+        for layer in list(waiting):
+            if layer.uses <= sizes.keys() and all(x in values or x.value is not None for x in layer.inputs):
+                values.update(zip(layer.outputs, layer.compute(values, sizes), strict=True))
+                waiting.remove(layer)
         values.update(
             zip(graph.outputs, graph.compute([values[x] for x in graph.inputs], sizes), strict=True)
         )
+        if graph.binds:
+            (layer,) = graph.layers
+            sizes.update(layer.measured([values[y] for y in layer.outputs]))
     return [values[tensor] for tensor in partition.outputs]
 
 

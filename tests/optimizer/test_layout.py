@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from aio_armnn import Network, Quantization
-from aio_armnn.layers import Op
+from aio_armnn.layers import ArgReduce, Cumulative, If, Op
 from tests.optimizer.fakes import Fake, checked, floats, kinds, layers_of
 from tests.optimizer.random_graphs import TO_FIRST, TO_LAST
 
@@ -40,6 +40,8 @@ BETWEEN = {
     "slice": lambda net, x: net.slice(x, slice(None), slice(1, 4), slice(None, None, -2)),
     "softmax": lambda net, x: net.softmax(x, 1),
     "resize": lambda net, x: net.resize(x, (9, 4), axes=(2, 3)),
+    "arg max": lambda net, x: net.cast(net.apply(ArgReduce("max", 1), x), np.float32),
+    "running sum": lambda net, x: net.apply(Cumulative("sum", 2), x),
     "fused heads": quantized,
 }
 
@@ -142,3 +144,14 @@ def test_an_unknown_kind_is_left_alone():
         "Elementwise",
         "Transpose",
     ]
+
+
+def test_the_bodies_of_control_flow_are_optimized_too():
+    body = Network()
+    body.output("y", conv(body, conv(body, body.input("x", (1, 4, 2, 3)))))
+    net = Network()
+    x = net.input("x", (1, 4, 2, 3))
+    flag = net.elementwise("less", net.reduce("sum", x), 0.0)
+    net.output("y", net.apply(If(graphs=(body.graph(), body.graph())), flag, x))
+    for graph in layers_of(checked(net))[-1].op.graphs:
+        assert [layer.op.kind for layer in graph.layers] == ["Transpose", "Conv", "Conv", "Transpose"]
