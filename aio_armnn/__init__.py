@@ -10,6 +10,7 @@ from aio_armnn.errors import (
     UnsupportedError,
 )
 from aio_armnn.network import Network
+from aio_armnn.runtime import Model, Runtime, load, load_blocking
 from aio_armnn.tensor import Quantization, TensorInfo
 
 __all__ = [
@@ -17,10 +18,14 @@ __all__ = [
     "ClosedError",
     "Error",
     "InputError",
+    "Model",
     "ModelError",
     "Network",
     "OverloadedError",
     "Quantization",
+    "Runtime",
     "TensorInfo",
     "UnsupportedError",
+    "load",
+    "load_blocking",
 ]

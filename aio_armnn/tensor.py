@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -98,6 +99,18 @@ class TensorInfo:
         object.__setattr__(self, "shape", tuple(shape))
         object.__setattr__(self, "dtype", np.dtype(dtype))
         object.__setattr__(self, "quantization", quantization)
+
+    @property
+    def fixed_shape(self) -> tuple[int, ...]:
+        """The shape, where no dimension is open."""
+        shape = tuple(size for size in self.shape if isinstance(size, int))
+        if shape != self.shape:
+            raise InputError(f"expected a size for every dimension, got {self.shape}")
+        return shape
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.fixed_shape) * self.dtype.itemsize
 
     def quantize(self, x: ArrayLike) -> Array:
         """Real values as this tensor stores them: scaled, rounded half to even and saturated."""

@@ -25,8 +25,8 @@ class Backend(ABC):
     """Runs connected groups of layers, each as one workload.
 
     `declines`, `fuses` and `compile` are pure: they may run in another process, on a pickled copy of
-    the backend, and the cache may stand in for them. The other methods run in the user's process, off
-    the event loop.
+    the backend, and the cache may stand in for them. The other methods run in the user's process: `load`
+    and `memory` off the event loop, `create_workload` on it.
     """
 
     name: ClassVar[str]

@@ -1,7 +1,55 @@
+"""Where the tensors between workloads live."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from aio_armnn.backend.handles import HostHandle, TensorHandle
+from aio_armnn.backend.layout import ALIGNMENT
+from aio_armnn.backend.memcopy import MemCopyWorkload
+from aio_armnn.backend.workload import QueueDescriptor, Workload
+from aio_armnn.tensor import TensorInfo
+
 HOST = "host"
 
 
-class Memory: ...
+class Arena(ABC):
+    """A block of one memory, which one call at a time uses."""
+
+    @abstractmethod
+    def handle(self, info: TensorInfo, offset: int) -> TensorHandle:
+        """A contiguous tensor, `offset` bytes in."""
 
 
-class HostMemory(Memory): ...
+class Memory(ABC):
+    alignment = ALIGNMENT
+    depth = 0  # how many calls, beyond one a worker, it takes to keep this memory's device busy
+
+    @abstractmethod
+    def allocate(self, nbytes: int) -> Arena: ...
+
+    def placeholder(self, info: TensorInfo) -> TensorHandle:
+        """A workload's own tensor. Calls bring theirs, so it should cost nothing until it is touched."""
+        return HostHandle.allocate(info)
+
+    def create_copy(self, descriptor: QueueDescriptor) -> Workload:
+        """The workload of a MemCopy layer into or out of this memory."""
+        return MemCopyWorkload(descriptor)
+
+
+class HostArena(Arena):
+    def __init__(self, nbytes: int) -> None:
+        space = np.empty(nbytes + ALIGNMENT, np.uint8)
+        self._bytes = space[-space.ctypes.data % ALIGNMENT :]
+
+    def handle(self, info: TensorInfo, offset: int) -> TensorHandle:
+        return HostHandle(
+            np.ndarray(info.fixed_shape, info.dtype, self._bytes.data, offset), info.quantization
+        )
+
+
+class HostMemory(Memory):
+    def allocate(self, nbytes: int) -> Arena:
+        return HostArena(nbytes)

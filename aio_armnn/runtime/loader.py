@@ -1,0 +1,103 @@
+"""From what a user passed to a compiled model: through the cache, this process or a child."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TypeAlias
+
+from aio_armnn import cache
+from aio_armnn.backend import Backend, Options, registry
+from aio_armnn.errors import BackendError, Error, ModelError
+from aio_armnn.network import Network
+from aio_armnn.runtime.compiler import CompiledModel, Request, compile_model
+
+Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | Network
+
+# Below these, compiling takes about as long as starting a process.
+_LARGE_BYTES = 1 << 16
+_LARGE_LAYERS = 32
+
+
+class Loader:
+    """One load. Its methods block, and `cancel` may come from another thread."""
+
+    def __init__(self, source: Source, backends: Sequence[str | Backend] | None, options: Options) -> None:
+        self._source, self._wanted, self._options = source, backends, options
+        self._child: subprocess.Popen[bytes] | None = None
+        self._cancelled = False
+
+    def cancel(self) -> None:
+        self._cancelled = True
+        if self._child is not None:
+            self._child.kill()
+
+    def compile(self, store: cache.Cache, isolate: bool) -> tuple[CompiledModel, Sequence[Backend]]:
+        """With `isolate`, large work goes to a child process."""
+        request = Request(*self._read(), registry.find(self._wanted), self._options)
+        key = _key(request)
+        compiled = None if key is None else store.get(key)
+        if compiled is None:
+            apart = isolate and key is not None and _is_large(request.model) and sys.executable
+            try:
+                compiled = self._in_child(request) if apart else compile_model(request)
+            except Error as error:
+                if request.folder is not None:
+                    error.args = (f"{self._source}: {error}",)
+                raise
+            if key is not None:
+                store.put(key, compiled)
+        return compiled, request.backends
+
+    def _read(self) -> tuple[bytes | Network, Path | None]:
+        source = self._source
+        if isinstance(source, Network):
+            return source, None
+        if isinstance(source, bytes | bytearray | memoryview):
+            return bytes(source), None
+        if not isinstance(source, str | os.PathLike):
+            raise ModelError(f"expected a path, bytes or a Network, got {type(source).__name__}")
+        try:
+            return Path(source).read_bytes(), Path(source).absolute().parent
+        except (OSError, ValueError) as error:
+            raise ModelError(f"cannot read the model file: {error}") from None
+
+    def _in_child(self, request: Request) -> CompiledModel:
+        # -P: a file in the current folder must not stand in for a module. The path is this process's.
+        command = [sys.executable, "-P", "-m", "aio_armnn.runtime.child"]
+        environment = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+        with tempfile.TemporaryFile() as question, tempfile.TemporaryFile() as answer:
+            cache.dump(request, question)
+            self._child = subprocess.Popen(
+                command, stdin=question, stdout=answer, stderr=subprocess.PIPE, env=environment
+            )
+            if self._cancelled:
+                self._child.kill()
+            complaint = self._child.communicate()[1].decode(errors="replace")
+            if self._child.returncode:
+                raise BackendError(f"the compiler ended with status {self._child.returncode}: {complaint}")
+            result: CompiledModel | Error = cache.load(answer)
+        if isinstance(result, Error):
+            raise result
+        return result
+
+
+def _key(request: Request) -> str | None:
+    """What the result depends on, or `None` where some of the code behind it is not ours to vouch for."""
+    fingerprints = [backend.fingerprint() for backend in request.backends]
+    model = request.model
+    if isinstance(model, Network):
+        if not all(type(layer.op).__module__.startswith("aio_armnn.") for layer in model.layers):
+            return None
+        model = pickle.dumps((model.inputs, model.aliases, model.outputs, model.graph()))
+    names = [backend.name for backend in request.backends]
+    return None if None in fingerprints else cache.digest(model, repr((names, fingerprints, request.options)))
+
+
+def _is_large(model: bytes | Network) -> bool:
+    return len(model.layers) > _LARGE_LAYERS if isinstance(model, Network) else len(model) > _LARGE_BYTES

@@ -1,0 +1,7 @@
+"""The threads that compute. They run native code, and take the GIL only for work that is Python."""
+
+from aio_armnn.workers.call import PRIORITIES, Call
+from aio_armnn.workers.program import Program, Step
+from aio_armnn.workers.workers import Workers, default_threads, shared_workers
+
+__all__ = ["PRIORITIES", "Call", "Program", "Step", "Workers", "default_threads", "shared_workers"]
