@@ -1,45 +1,46 @@
 """The .tflite format. `file` reads it, `convert` walks it, and `operators` says what each one means."""
 
 from collections.abc import Container
+from contextlib import suppress
 
 from aio_armnn.errors import ModelError, UnsupportedError
+from aio_armnn.graph import Tensor
 from aio_armnn.network import Network
 from aio_armnn.parsers.tflite import file
 from aio_armnn.parsers.tflite.convert import Conversion
 from aio_armnn.parsers.tflite.operators import CONVERTERS
 
 
-def parse(data: bytes) -> Network:
+def parse(data: bytes, signature: str | None = None) -> Network:
+    """`signature` picks one of several entry points. The default is the file's first graph."""
     model = file.read(data)
-    used = {operator.name for subgraph in model.subgraphs for operator in subgraph.operators}
+    entry = model.entry(signature)
+    used = {operator.name for operator in model.operators(entry.subgraph)}
     if missing := sorted(used - set(CONVERTERS)):
         raise UnsupportedError(f"the model needs TFLite operators that are missing: {', '.join(missing)}")
-    main = model.subgraphs[model.signature.subgraph]
+    main = model.subgraphs[entry.subgraph]
     if any(None in main.tensors[index].open_shape for index in main.inputs):
-        try:
-            return _build(model, leave_open=True)
-        except (ModelError, UnsupportedError):
-            pass  # Converters mark dimensions as open even in graphs that fit only the stored sizes.
-    return _build(model, leave_open=False)
+        # Converters mark dimensions as open even in graphs that fit only the stored sizes.
+        with suppress(ModelError, UnsupportedError):
+            return _build(model, entry, leave_open=True)
+    return _build(model, entry, leave_open=False)
 
 
-def _build(model: file.Model, *, leave_open: bool) -> Network:
-    net, signature = Network(), model.signature
-    main = model.subgraphs[signature.subgraph]
-    inputs = []
+def _build(model: file.Model, entry: file.Signature, *, leave_open: bool) -> Network:
+    net, main = Network(), model.subgraphs[entry.subgraph]
+    inputs: dict[str, Tensor] = {}
     for index in main.inputs:
         declared = main.tensors[index]
-        name = _unused(signature.inputs.get(index, declared.name), net.inputs, index)
+        name = _unused(entry.inputs.get(index, declared.name), inputs, index)
         shape = declared.open_shape if leave_open else declared.shape
-        inputs.append(net.input(name, shape, declared.dtype, declared.quantization))
-    for index, name in zip(main.inputs, net.inputs, strict=True):
-        if (alias := main.tensors[index].name) not in net.inputs:
+        inputs[name] = net.input(name, shape, declared.dtype, declared.quantization)
+    for index, name in zip(main.inputs, inputs, strict=True):
+        if (alias := main.tensors[index].name) not in inputs:
             net.aliases[alias] = name
-    outputs = Conversion(model, net, CONVERTERS).run(signature.subgraph, inputs)
+    outputs = Conversion(model, net, CONVERTERS).main(entry.subgraph, list(inputs.values()))
     for index, tensor in zip(main.outputs, outputs, strict=True):
-        net.output(
-            _unused(signature.outputs.get(index, main.tensors[index].name), net.outputs, index), tensor
-        )
+        name = entry.outputs.get(index, main.tensors[index].name)
+        net.output(_unused(name, net.outputs, index), tensor)
     return net
 
 

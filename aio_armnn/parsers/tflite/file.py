@@ -7,14 +7,16 @@ from typing import Any
 
 import tflite
 from flatbuffers import flexbuffers
+from flatbuffers.number_types import Int32Flags
 
 from aio_armnn.errors import ModelError
 from aio_armnn.layers.base import require
-from aio_armnn.parsers.tflite.tables import enum_names, integers, tables, text
+from aio_armnn.parsers.tflite.tables import enum_names, integers, member, tables, text
 from aio_armnn.parsers.tflite.tensors import Declared, declare
 
 OMITTED = -1  # in place of an optional input
 
+_BUILTIN_CODE_SLOT = 10
 _OPERATORS = enum_names(tflite.BuiltinOperator)
 _OPTIONS = enum_names(tflite.BuiltinOptions)
 _OPTIONS_2 = enum_names(tflite.BuiltinOptions2)
@@ -30,6 +32,10 @@ class Operator:
     intermediates: tuple[int, ...]
     options: dict[str, Any]  # by the bindings' names, such as "StrideW"
     custom: bytes
+
+    @property
+    def callees(self) -> list[int]:
+        return [value for name, value in self.options.items() if name.endswith("SubgraphIndex")]
 
     def custom_options(self) -> dict[str, Any]:
         try:
@@ -58,7 +64,27 @@ class Signature:
 @dataclass(frozen=True)
 class Model:
     subgraphs: tuple[Subgraph, ...]
-    signature: Signature
+    signatures: dict[str, Signature]
+
+    def entry(self, key: str | None) -> Signature:
+        if key is None:
+            return next((s for s in self.signatures.values() if s.subgraph == 0), Signature(0, {}, {}))
+        require(
+            key in self.signatures, f"expected one of the signatures {list(self.signatures)}, got {key!r}"
+        )
+        return self.signatures[key]
+
+    def reachable(self, number: int, callers: tuple[int, ...] = ()) -> set[int]:
+        """A subgraph and all that it calls."""
+        count = len(self.subgraphs)
+        require(0 <= number < count, f"expected a subgraph index below {count}, got {number}")
+        require(number not in callers, f"subgraph {number} calls itself")
+        called = {callee for operator in self.subgraphs[number].operators for callee in operator.callees}
+        return {number}.union(*(self.reachable(callee, (*callers, number)) for callee in called))
+
+    def operators(self, number: int) -> list[Operator]:
+        """Those of a subgraph and of all that it calls."""
+        return [operator for n in sorted(self.reachable(number)) for operator in self.subgraphs[n].operators]
 
 
 def read(data: bytes) -> Model:
@@ -68,7 +94,8 @@ def read(data: bytes) -> Model:
         names = [_operator_name(code) for code in tables(root, "OperatorCodes")]
         subgraphs = tuple(_subgraph(table, buffers, names, data) for table in tables(root, "Subgraphs"))
         require(subgraphs, "the .tflite file has no graph")
-        return Model(subgraphs, _main_signature(root))
+        signatures = {text(t.SignatureKey()): _signature(t) for t in tables(root, "SignatureDefs")}
+        return Model(subgraphs, signatures)
     except _DAMAGE as error:
         raise ModelError(f"the .tflite file is damaged or cut short ({error}): get a new copy") from None
 
@@ -88,7 +115,8 @@ def _contents(buffer: Any, data: bytes) -> memoryview:
 
 
 def _operator_name(code: Any) -> str:
-    number = max(code.BuiltinCode(), code.DeprecatedBuiltinCode())
+    # A file may fill in either field. The bindings' BuiltinCode() ignores the newer one below 127.
+    number = max(code._tab.GetSlot(_BUILTIN_CODE_SLOT, 0, Int32Flags), code.DeprecatedBuiltinCode())
     if number == tflite.BuiltinOperator.CUSTOM:
         return f"custom {text(code.CustomCode())}"
     return _OPERATORS.get(number, f"operator number {number}")
@@ -131,20 +159,15 @@ def _options(kind: str | None, union: Any) -> dict[str, Any]:
     """Every field of an options table, found through the accessors of its generated class."""
     if union is None or kind in (None, "NONE"):
         return {}
-    table = getattr(tflite, str(kind))()
-    table.Init(union.Bytes, union.Pos)
-    accessors = {name for name, member in vars(type(table)).items() if callable(member)} - {"Init"}
+    table = member(str(kind), union)
+    accessors = {name for name, value in vars(type(table)).items() if callable(value)} - {"Init"}
     vectors = {name for name in accessors if f"{name}Length" in accessors}
     scalars = accessors - {name + end for name in vectors for end in ("", "AsNumpy", "Length", "IsNone")}
     return {name: getattr(table, name)() for name in scalars} | {n: integers(table, n) for n in vectors}
 
 
-def _main_signature(root: Any) -> Signature:
-    """The entry point is the first subgraph, as in LiteRT."""
-    for table in tables(root, "SignatureDefs"):
-        if table.SubgraphIndex() == 0:
-            return Signature(0, _tensor_names(table, "Inputs"), _tensor_names(table, "Outputs"))
-    return Signature(0, {}, {})
+def _signature(table: Any) -> Signature:
+    return Signature(table.SubgraphIndex(), _tensor_names(table, "Inputs"), _tensor_names(table, "Outputs"))
 
 
 def _tensor_names(signature: Any, field: str) -> dict[int, str]:

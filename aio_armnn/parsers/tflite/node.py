@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tflite import ActivationFunctionType, Padding
 
-from aio_armnn.errors import UnsupportedError
+from aio_armnn import dims
+from aio_armnn.errors import ModelError, UnsupportedError
 from aio_armnn.graph import Tensor
 from aio_armnn.layers.base import require
 from aio_armnn.network import Network
 from aio_armnn.network.quantized import Activation
 from aio_armnn.parsers.tflite.file import Operator
 from aio_armnn.parsers.tflite.tensors import Declared
-from aio_armnn.tensor import DType, Quantization
+from aio_armnn.tensor import INT8, UINT8, DType, Quantization
 
 if TYPE_CHECKING:
     from aio_armnn.parsers.tflite.convert import Conversion
@@ -33,6 +34,7 @@ _CLAMPS: dict[int, Activation] = {
 @dataclass(frozen=True)
 class Node:
     conversion: Conversion
+    subgraph: int
     operator: Operator
     inputs: tuple[Tensor | None, ...]
     outputs: tuple[Declared, ...]
@@ -46,8 +48,8 @@ class Node:
 
     def __getitem__(self, position: int) -> Tensor:
         tensor = self.optional(position)
-        require(tensor is not None, f"input {position} is missing")
-        assert tensor is not None
+        if tensor is None:
+            raise ModelError(f"input {position} is missing")
         return tensor
 
     @property
@@ -55,19 +57,43 @@ class Node:
         """All inputs, of which there is at least one."""
         return [self[position] for position in range(max(len(self.inputs), 1))]
 
+    def convert(self, converter: Converter) -> list[Tensor]:
+        result = converter(self)
+        return [result] if isinstance(result, Tensor) else list(result)
+
+    def weights(self, position: int) -> Tensor:
+        """Old dynamic-range files mark their signed weights as uint8."""
+        weights = self[position]
+        if self.dtype.kind == "f" and weights.dtype == UINT8:
+            return self.net.reinterpret(self.net.cast(weights, INT8), weights.quantization)
+        return weights
+
+    def update(self, position: int, value: Tensor) -> None:
+        """Write to an input that is a variable tensor."""
+        name = self.conversion.state_name(self.subgraph, self.operator.inputs[position])
+        require(name in self.conversion.state, f"expected input {position} to be a variable tensor")
+        self.conversion.state[name] = self.net.reshape(value, self[position].shape)
+
+    def known(self, position: int) -> list[Any] | None:
+        """An input's values, unless they depend on data: numbers or open dimensions."""
+        values = self.conversion.sizes.of(self[position])
+        return None if values is None else list(values.ravel().tolist())
+
     def sizes(self, position: int) -> list[Any]:
-        """An input's values, which must be known before the call: whole numbers or open dimensions."""
-        values = self.conversion.known(self[position])
-        if values is None:
-            raise UnsupportedError(
-                f"input {position} must be a constant or follow from shapes, not from data"
-            )
-        return list(values.ravel().tolist())
+        """An input's values as dimensions. Those that depend on data are measured during the call."""
+        known = self.known(position)
+        return list(self.net.measure(self[position])) if known is None else known
+
+    def pairs(self, position: int) -> list[tuple[Any, Any]]:
+        """Amounts before and after each axis."""
+        amounts = self.sizes(position)
+        return list(zip(amounts[::2], amounts[1::2], strict=True))
 
     def integers(self, position: int) -> list[int]:
-        values = self.sizes(position)
-        if not all(isinstance(value, int) for value in values):
-            raise UnsupportedError(f"input {position} must be constant integers, got {values}")
+        values = self.known(position)
+        if values is None or not dims.is_fixed(values):
+            raise UnsupportedError(f"input {position} must be a constant, but it is computed during the call")
+        require(self[position].dtype.kind in "iu", f"expected integers as input {position}")
         return values
 
     def integer(self, position: int) -> int:
@@ -85,7 +111,10 @@ class Node:
 
     @property
     def activation(self) -> Activation:
-        return clamp(self.option("FusedActivationFunction"))
+        code = self.option("FusedActivationFunction")
+        if code not in _CLAMPS:
+            raise UnsupportedError(f"expected a fused activation of the ReLU family, got number {code}")
+        return _CLAMPS[code]
 
     @property
     def dtype(self) -> DType:
@@ -98,12 +127,13 @@ class Node:
         return self.outputs[0].quantization
 
     @property
+    def scale(self) -> Quantization:
+        """Of the first output, where it must have one."""
+        if self.quantization is None:
+            raise ModelError("expected an output with a scale")
+        return self.quantization
+
+    @property
     def stored(self) -> dict[str, Any]:
         """The options of a `Network` layer that say how its result is stored."""
         return {"activation": self.activation, "quantization": self.quantization, "dtype": self.dtype}
-
-
-def clamp(code: int) -> Activation:
-    if code not in _CLAMPS:
-        raise UnsupportedError(f"expected a fused activation of the ReLU family, got number {code}")
-    return _CLAMPS[code]

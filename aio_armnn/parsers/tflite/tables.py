@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import tflite
+
 
 def enum_names(enum: type) -> dict[int, str]:
     return {value: name for name, value in vars(enum).items() if isinstance(value, int)}
@@ -12,6 +14,13 @@ def tables(table: Any, field: str) -> list[Any]:
     if count:
         item(count - 1)  # a damaged length fails here, at once
     return [item(index) for index in range(count)]
+
+
+def member(kind: str, union: Any) -> Any:
+    """The table in a union field, as the generated class of that name."""
+    table = getattr(tflite, kind)()
+    table.Init(union.Bytes, union.Pos)
+    return table
 
 
 def integers(table: Any, field: str) -> tuple[int, ...]:

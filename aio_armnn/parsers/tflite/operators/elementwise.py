@@ -1,25 +1,74 @@
 """Functions of single values."""
 
+import operator
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 from aio_armnn.expressions import Expr
 from aio_armnn.graph import Tensor
 from aio_armnn.parsers.tflite.node import Converter, Node
+from aio_armnn.tensor import FLOAT32
+
+# Operators that have the name of their function.
+_UNARY = "abs ceil cos elu exp floor hard_swish log neg relu relu6 round rsqrt sign sin sqrt square tanh"
+_ARITHMETIC = "add sub mul div pow floor_div floor_mod maximum minimum squared_difference atan2"
+_COMPARISONS = "equal not_equal less less_equal greater greater_equal"
+
+
+def _apply(node: Node, function: str | Callable[..., Expr], *operands: Tensor, **parameters: Any) -> Tensor:
+    return node.net.elementwise(function, *operands, **node.stored, **parameters)
 
 
 def _function(function: str | Callable[..., Expr], arity: int = 1, **parameters: Any) -> Converter:
-    def convert(node: Node) -> Tensor:
-        operands = [node[position] for position in range(arity)]
-        return node.net.elementwise(function, *operands, **node.stored, **parameters)
+    return lambda node: _apply(node, function, *(node[i] for i in range(arity)), **parameters)
 
-    return convert
+
+def select(node: Node) -> Tensor:
+    """A vector condition picks whole rows."""
+    condition, yes = node[0], node[1]
+    if condition.rank == 1 and yes.rank > 1:
+        condition = node.net.reshape(condition, (*condition.shape, *[1] * (yes.rank - 1)))
+    return _apply(node, "where", condition, yes, node[2])
+
+
+def right_shift(x: Expr, count: Expr) -> Expr:
+    return x >> count.clip(0, x.dtype.itemsize * 8 - 1)
+
+
+def fake_quantize(node: Node) -> Tensor:
+    low, high, bits, narrow = map(node.option, ("Min", "Max", "NumBits", "NarrowRange"))
+    return node.net.fake_quantize(node[0], low, high, bits=bits, narrow=narrow)
+
+
+def bucketize(node: Node) -> Tensor:
+    net, boundaries = node.net, node.net.constant(node.option("Boundaries", ()), FLOAT32)
+    values = net.expand_dims(net.cast(node[0], FLOAT32), -1)
+    return net.reduce(
+        "sum", net.elementwise(lambda x, b: (~(x < b)).cast(node.dtype), values, boundaries), -1
+    )
 
 
 CONVERTERS: dict[str, Converter] = {
-    **{name.upper(): _function(name) for name in ("relu", "relu6", "hard_swish", "tanh", "sqrt", "rsqrt")},
-    **{name.upper(): _function(name, 2) for name in ("add", "sub", "mul", "div")},
+    **{name.upper(): _function(name) for name in _UNARY.split()},
+    **{name.upper(): _function(name, 2) for name in (*_ARITHMETIC.split(), *_COMPARISONS.split())},
     "LOGISTIC": _function("sigmoid"),
-    "QUANTIZE": _function("identity"),
+    "RELU_N1_TO_1": _function("clip", low=-1, high=1),
+    "RELU_0_TO_1": _function("clip", low=0, high=1),
+    "LEAKY_RELU": lambda node: _apply(node, "leaky_relu", node[0], alpha=node.option("Alpha")),
+    "PRELU": _function("leaky_relu", 2),
+    "GELU": lambda node: _apply(node, "gelu_tanh" if node.option("Approximate") else "gelu", node[0]),
+    "LOGICAL_AND": _function("and", 2),
+    "LOGICAL_OR": _function("or", 2),
+    "LOGICAL_NOT": _function("not"),
+    "BITWISE_XOR": _function("xor", 2),
+    "RIGHT_SHIFT": _function(right_shift, 2),
+    "ADD_N": lambda node: _apply(node, lambda *terms: reduce(operator.add, terms), *node.operands),
+    "SELECT": select,
+    "SELECT_V2": _function("where", 3),
+    "BUCKETIZE": bucketize,
+    "CAST": lambda node: node.net.cast(node[0], node.dtype),
+    "QUANTIZE": lambda node: node.net.quantize(node[0], node.scale, node.dtype),
     "DEQUANTIZE": lambda node: node.net.dequantize(node[0]),
+    "FAKE_QUANT": fake_quantize,
 }
