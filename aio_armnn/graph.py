@@ -12,9 +12,10 @@ import numpy as np
 
 from aio_armnn import dims
 from aio_armnn.dims import Open, Shape, Sizes
-from aio_armnn.errors import ModelError
+from aio_armnn.errors import InputError, ModelError
 from aio_armnn.expressions import Formula
 from aio_armnn.layers import Fused, Op, Spec
+from aio_armnn.layers.base import symbols
 from aio_armnn.tensor import Array, DType, Quantization, TensorInfo
 
 
@@ -72,16 +73,17 @@ class Layer:
         name: str,
         op: Op,
         inputs: Sequence[Tensor],
-        quantization: Quantization | None = None,
+        quantization: Quantization | Sequence[Quantization | None] | None = None,
         hint: str | None = None,
     ) -> Layer:
-        """A validated layer with new output tensors; `quantization` is the first one's."""
+        """A validated layer with new output tensors; `quantization` is the first one's, or each one's."""
         try:
             specs = op.infer(*(tensor.spec for tensor in inputs))
         except ModelError as error:
             raise ModelError(f"layer {name!r} ({op.kind}): {error}") from None
+        scales = dict(enumerate(quantization if isinstance(quantization, Sequence) else [quantization]))
         outputs = tuple(
-            Tensor(f"{name}:{slot}" if slot else name, *spec, None if slot else quantization)
+            Tensor(f"{name}:{slot}" if slot else name, *spec, scales.get(slot))
             for slot, spec in enumerate(specs)
         )
         return Layer(name, op, tuple(inputs), outputs, hint)
@@ -97,11 +99,39 @@ class Layer:
         split = self.op.head_inputs(len(self.inputs))
         return Parts(self.op.head, self.inputs[:split], self.op.epilogue, self.inputs[split:])
 
+    @property
+    def binds(self) -> tuple[str, ...]:
+        """The open dimensions that get their sizes here. Such a layer is never dropped or folded."""
+        return self.op.binds
+
+    @cached_property
+    def uses(self) -> frozenset[str]:
+        """The open dimensions that need a size before this layer can run."""
+        return symbols(self.op, *(x.shape for x in (*self.inputs, *self.outputs))) - set(self.binds)
+
+    def measured(self, outputs: Sequence[Array]) -> dict[str, int]:
+        """The size of each dimension in `binds`, given the layer's results."""
+        return self.op.measured(*outputs)
+
+    def check(self, sizes: Sizes) -> None:
+        """Run the shape rule with those sizes, and raise `InputError` if they do not fit."""
+        if not self.uses:
+            return
+        try:
+            self.op.bind(sizes).infer(
+                *(Spec(dims.evaluate_shape(x.shape, sizes), x.dtype) for x in self.inputs)
+            )
+        except ModelError as error:
+            raise InputError(f"layer {self.name!r} ({self.op.kind}): {error}") from None
+
     def compute(self, values: Mapping[Tensor, Array], sizes: Sizes) -> tuple[Array, ...]:
         """The reference's outputs, given the inputs that are not constants."""
         arrays = [values[tensor] if tensor.value is None else tensor.value for tensor in self.inputs]
-        with np.errstate(all="ignore"):
-            return tuple(map(np.asarray, self.op.bind(sizes).compute(*arrays)))
+        try:
+            with np.errstate(all="ignore"):
+                return tuple(map(np.asarray, self.op.bind(sizes).compute(*arrays)))
+        except InputError as error:
+            raise InputError(f"layer {self.name!r} ({self.op.kind}): {error}") from None
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,12 +153,33 @@ class Graph:
                 readers[tensor].append(layer)
         return readers
 
+    @cached_property
+    def binds(self) -> frozenset[str]:
+        """The open dimensions whose sizes depend on data."""
+        return frozenset(symbol for layer in self.layers for symbol in layer.binds)
+
+    @cached_property
+    def uses(self) -> frozenset[str]:
+        """The open dimensions that need a size before the graph can run."""
+        edges = symbols(*(tensor.shape for tensor in (*self.inputs, *self.outputs)))
+        return edges.union(*(layer.uses for layer in self.layers)) - self.binds
+
+    def check(self, sizes: Sizes) -> None:
+        """Check each layer for which `sizes` are enough."""
+        for layer in self.layers:
+            if layer.uses <= sizes.keys():
+                layer.check(sizes)
+
     def run(self, inputs: Iterable[Array], sizes: Sizes) -> Iterator[tuple[Layer, dict[Tensor, Array]]]:
         """Step through the reference: each layer once it has run, with the values that are still needed."""
         values = dict(zip(self.inputs, inputs, strict=True))
         kept = set(self.outputs)
+        sizes = dict(sizes)
         for layer in self.layers:
-            values.update(zip(layer.outputs, layer.compute(values, sizes), strict=True))
+            layer.check(sizes)
+            results = layer.compute(values, sizes)
+            values.update(zip(layer.outputs, results, strict=True))
+            sizes.update(layer.measured(results))
             yield layer, values
             for tensor in layer.inputs:
                 if tensor not in kept and self.consumers[tensor][-1] is layer:

@@ -5,6 +5,7 @@ import operator
 from collections.abc import Callable
 from functools import partial
 
+from aio_armnn.expressions import trigonometry
 from aio_armnn.expressions.expr import Expr, where
 
 
@@ -50,13 +51,47 @@ def floor_mod(a: Expr, b: Expr) -> Expr:
     return where(_rounds_up(a, b), a.remainder(b) + b, a.remainder(b))
 
 
+def sign(x: Expr) -> Expr:
+    return where(x > 0, 1, where(x < 0, -x.like(1), x))
+
+
+def power(base: Expr, exponent: Expr) -> Expr:
+    """Integers wrap, and a negative exponent gives the quotient rounded towards zero."""
+    if base.dtype.kind == "f":
+        return base**exponent
+    result, square = base.like(1), base
+    bits = base.dtype.itemsize * 8
+    for bit in range(bits):
+        result = where((exponent >> bit & 1).equals(1), result * square, result)
+        square = square * square
+    return where((exponent < 0) & ~abs(base).equals(1), 0, result)
+
+
+_TRIGONOMETRY = (
+    "tan",
+    "asin",
+    "acos",
+    "atan",
+    "atan2",
+    "sinh",
+    "cosh",
+    "asinh",
+    "acosh",
+    "atanh",
+    "log1p",
+    "expm1",
+)
 _MATH = ("sqrt", "floor", "ceil", "round", "exp", "log", "sin", "cos", "tanh", "erf")
 
 FUNCTIONS: dict[str, Callable[..., Expr]] = {
     **{name: partial(Expr.math, name=name) for name in _MATH},
+    **{name: getattr(trigonometry, name) for name in _TRIGONOMETRY},
     "identity": lambda x: x,
     "abs": operator.abs,
     "neg": operator.neg,
+    "sign": sign,
+    "is_nan": lambda x: ~x.equals(x),
+    "is_inf": lambda x: abs(x).equals(math.inf),
     "square": lambda x: x * x,
     "rsqrt": lambda x: 1 / x.math("sqrt"),
     "reciprocal": lambda x: 1 / x,
@@ -66,7 +101,12 @@ FUNCTIONS: dict[str, Callable[..., Expr]] = {
     "relu6": lambda x: x.clip(0, 6),
     "leaky_relu": leaky_relu,
     "elu": elu,
+    "selu": lambda x, alpha=1.6732632423543772, gamma=1.0507009873554805: elu(x, alpha) * gamma,
+    "celu": lambda x, alpha=1.0: where(x < 0, ((x / alpha).math("exp") - 1) * alpha, x),
     "sigmoid": sigmoid,
+    "swish": lambda x, alpha=1.0: x * sigmoid(x * alpha),
+    "softsign": lambda x: x / (1 + abs(x)),
+    "mish": lambda x: x * softplus(x).math("tanh"),
     "hard_sigmoid": hard_sigmoid,
     "hard_swish": lambda x: x * hard_sigmoid(x),
     "softplus": softplus,
@@ -76,9 +116,10 @@ FUNCTIONS: dict[str, Callable[..., Expr]] = {
     "sub": operator.sub,
     "mul": operator.mul,
     "div": operator.truediv,
-    "pow": operator.pow,
+    "pow": power,
     "floor_div": floor_div,
     "floor_mod": floor_mod,
+    "fmod": Expr.remainder,
     "maximum": Expr.maximum,
     "minimum": Expr.minimum,
     "squared_difference": lambda a, b: (a - b) * (a - b),
@@ -92,5 +133,7 @@ FUNCTIONS: dict[str, Callable[..., Expr]] = {
     "or": operator.or_,
     "xor": operator.xor,
     "not": operator.invert,
+    "shift_left": operator.lshift,
+    "shift_right": operator.rshift,
     "where": where,
 }

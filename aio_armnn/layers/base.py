@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from typing import Any, NamedTuple, Self
 
 from aio_armnn import dims
@@ -54,11 +55,23 @@ class Op(ABC):
 
     @property
     def is_open(self) -> bool:
-        try:
-            self.bind({})
-        except KeyError:
-            return True
-        return False
+        return bool(symbols(self))
+
+    @property
+    def binds(self) -> tuple[str, ...]:
+        """The open dimensions whose sizes are known only once this op has run."""
+        return ()
+
+    def measured(self, *outputs: Array) -> dict[str, int]:
+        """The size of each dimension in `binds`, given the outputs."""
+        return {}
+
+
+def symbols(*values: Op | Dim | tuple[Any, ...]) -> frozenset[str]:
+    """The names of the open dimensions in ops, sizes and shapes."""
+    asked: defaultdict[str, int] = defaultdict(lambda: 1)
+    _bind(values, asked)
+    return frozenset(asked)
 
 
 def _bind(value: Any, sizes: Sizes) -> Any:
@@ -85,6 +98,10 @@ def require(condition: object, message: str) -> None:
 
 def require_axis(axis: int, shape: Shape) -> None:
     require(0 <= axis < len(shape), f"expected an axis of shape {shape}, got {axis}")
+
+
+def resized(shape: Shape, axis: int, size: Dim) -> Shape:
+    return (*shape[:axis], size, *shape[axis + 1 :])
 
 
 def broadcast(*shapes: Shape) -> Shape:

@@ -10,6 +10,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
+from aio_armnn import dims
 from aio_armnn.expressions import Expr, Formula, constant
 from aio_armnn.layers.base import Op, Spec, require, require_axis
 from aio_armnn.layers.dense import sum_type
@@ -31,7 +32,7 @@ def mean_type(dtype: DType) -> DType:
     return dtype if dtype.kind == "f" else FLOAT32
 
 
-def _wide(x: Array) -> Array:
+def widened(x: Array) -> Array:
     return x.astype(FLOAT64 if x.dtype.kind == "f" else INT64)
 
 
@@ -54,6 +55,10 @@ class Pool(Op):
         require(self.reduction in ("max", "mean"), f"expected 'max' or 'mean', got {self.reduction!r}")
         require(x.dtype.kind in "fiu", f"expected numbers, got {x.dtype}")
         spatial = self.window.output(x.shape)
+        sides = zip(sum(self.counted, ()), sum(self.window.padding, ()), strict=False)
+        within = not any(dims.below(part, 0) or dims.below(whole, part) for part, whole in sides)
+        fits = within and len(self.counted) == len(spatial)
+        require(fits, f"expected to count a part of the padding {self.window.padding}, got {self.counted}")
         dtype = x.dtype if self.reduction == "max" else mean_type(x.dtype)
         return (Spec((x.shape[0], *spatial, x.shape[-1]), dtype),)
 
@@ -61,7 +66,7 @@ class Pool(Op):
         (x,) = inputs
         if self.reduction == "max":
             return (reduce(np.maximum, (seen for _, seen in self.window.slide(x, lowest(x.dtype)))),)
-        total = reduce(np.add, (seen for _, seen in self.window.slide(_wide(x), 0)))
+        total = reduce(np.add, (seen for _, seen in self.window.slide(widened(x), 0)))
         rest = tuple(
             (p[0] - c[0], p[1] - c[1]) for p, c in zip(self.window.padding, self.counted, strict=True)
         )
@@ -102,7 +107,7 @@ class Reduce(Op):
             pick = np.max if self.reduction == "max" else np.min
             return (np.asarray(pick(x, self.axes, keepdims=True, initial=self.start(x.dtype))),)
         total = np.asarray(
-            (np.prod if self.reduction == "prod" else np.sum)(_wide(x), self.axes, keepdims=True)
+            (np.prod if self.reduction == "prod" else np.sum)(widened(x), self.axes, keepdims=True)
         )
         if self.reduction == "mean":
             return (_mean(total, np.array(math.prod(x.shape[axis] for axis in self.axes)), x.dtype),)
@@ -133,11 +138,15 @@ class Softmax(Op):
         require(self.beta > 0, f"expected a positive beta, got {self.beta}")
         return (Spec(x.shape, mean_type(x.dtype)),)
 
+    def weights(self, count: int) -> Array:
+        """The integer weight of a value that is 0, 1, ... steps below the largest."""
+        return np.asarray(np.rint(np.exp(-self.beta * np.arange(count)) * 2**_WEIGHT_BITS), INT32)
+
     def weight(self, dtype: DType) -> Formula:
         """Of a value and the largest value on its axis. Integer weights are int32, and add up in int64."""
         if dtype.kind == "f":
             return Formula.trace(lambda x, top: ((x - top) * self.beta).math("exp"), dtype, dtype)
-        table = np.rint(np.exp(-self.beta * np.arange(256)) * 2**_WEIGHT_BITS).astype(INT32)
+        table = self.weights(256)
         return Formula.trace(lambda x, top: (top - x).cast(UINT8).lookup(table), dtype, dtype)
 
     def reciprocal(self, dtype: DType) -> Formula:
@@ -156,5 +165,5 @@ class Softmax(Op):
         (x,) = inputs
         weights = self.weight(x.dtype).compute(x, x.max(self.axis, keepdims=True, initial=lowest(x.dtype)))
         reciprocal = self.reciprocal(x.dtype)
-        total = _wide(weights).sum(self.axis, keepdims=True).astype(reciprocal.parameters[0])
+        total = widened(weights).sum(self.axis, keepdims=True).astype(reciprocal.parameters[0])
         return (weights.astype(reciprocal.dtype) * reciprocal.compute(total),)

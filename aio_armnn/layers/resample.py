@@ -1,5 +1,6 @@
 """Resizing, one axis at a time. All its modes differ only in a table, which kernels merely read."""
 
+import math
 from dataclasses import dataclass
 from functools import reduce
 from typing import Literal, get_args
@@ -12,44 +13,94 @@ from aio_armnn.layers.base import Op, Spec, require, require_axis
 from aio_armnn.layers.reduction import mean_type
 from aio_armnn.tensor import FLOAT32, INT32, Array
 
-Method = Literal["nearest", "linear"]
-Coordinates = Literal["half_pixel", "align_corners", "asymmetric"]
+Method = Literal["nearest", "linear", "cubic"]
+Coordinates = Literal[
+    "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric", "crop"
+]
 Nearest = Literal["floor", "ceil", "half_up", "half_down"]
 
 
 @dataclass(frozen=True)
 class ResizeTaps(Op):
-    """For each output position, the input positions that it reads, and their weights."""
+    """For each output position, the input positions that it reads, and their weights.
+
+    Positions are always inside the source. Where a crop reaches beyond it, all the weights are 0.
+    """
 
     source: Dim
     target: Dim
     method: Method
     coordinates: Coordinates
     nearest: Nearest = "floor"
+    scale: float | None = None  # in place of target / source
+    roi: tuple[float, float] = (0.0, 1.0)  # what "crop" covers, as fractions of the source
+    cubic_a: float = -0.75
+    antialias: bool = False  # when shrinking, widen the filter to match
+    exclude_outside: bool = False  # ignore positions beyond the edge, which otherwise repeat it
+
+    @property
+    def reach(self) -> Dim:
+        """How many taps there are on each side of a position."""
+        radius = 2 if self.method == "cubic" else 1
+        if not self.antialias:
+            return radius
+        if self.scale is not None:
+            return math.ceil(radius / min(self.scale, 1))
+        return dims.maximum(dims.ceil_div(self.source * radius, self.target), radius)
 
     def infer(self, *inputs: Spec) -> tuple[Spec, ...]:
         for value, known in ((self.method, Method), (self.coordinates, Coordinates), (self.nearest, Nearest)):
             require(value in get_args(known), f"expected one of {get_args(known)}, got {value!r}")
         empty = dims.below(self.source, 1) or dims.below(self.target, 1)
         require(not empty, f"cannot resize {self.source} values to {self.target}")
-        shape = (self.target, 1 if self.method == "nearest" else 2)
+        require(
+            self.scale is None or 0 < self.scale < math.inf, f"expected a positive scale, got {self.scale}"
+        )
+        require(len(self.roi) == 2 and np.isfinite(self.roi).all(), f"expected (start, end), got {self.roi}")
+        shape = (self.target, 1 if self.method == "nearest" else 2 * self.reach)
         return Spec(shape, INT32), Spec(shape, FLOAT32)
 
-    def compute(self, *inputs: Array) -> tuple[Array, ...]:
-        source, target = dims.fixed((self.source, self.target))
+    def _positions(self, source: int, target: int, length: float) -> Array:
+        """Where each output lies in the source. `length` is the target before it was rounded."""
         index = np.arange(target)[:, None]
-        position = {
-            "half_pixel": (index + 0.5) * source / target - 0.5,
-            "align_corners": index * (source - 1) / max(target - 1, 1),
-            "asymmetric": index * source / target,
+        centres = (index + 0.5) * source / length - 0.5
+        start, end = self.roi
+        fraction = index / (length - 1) if length > 1 else np.full(index.shape, 0.5)
+        return {
+            "half_pixel": centres,
+            "half_pixel_symmetric": centres + source / 2 * (1 - target / length),
+            "pytorch_half_pixel": centres * (target > 1),
+            "align_corners": index * (source - 1) / (length - 1 if length > 1 else 1),
+            "asymmetric": index * source / length,
+            "crop": (start + fraction * (end - start)) * (source - 1),
         }[self.coordinates]
+
+    def _filter(self, distance: Array) -> Array:
+        if self.method == "linear":
+            return np.asarray(np.maximum(1 - distance, 0))
+        near = ((self.cubic_a + 2) * distance - (self.cubic_a + 3)) * distance**2 + 1
+        far = self.cubic_a * (distance - 1) * (distance - 2) ** 2
+        return np.where(distance <= 1, near, np.where(distance < 2, far, 0))
+
+    def compute(self, *inputs: Array) -> tuple[Array, ...]:
+        source, target, reach = dims.fixed((self.source, self.target, self.reach))
+        length = target if self.scale is None else source * self.scale
+        position = self._positions(source, target, length)
         if self.method == "nearest":
             shift = {"half_up": 0.5, "half_down": -0.5}.get(self.nearest, 0)
             taps = (np.floor if self.nearest in ("floor", "half_up") else np.ceil)(position + shift)
             weights = np.ones_like(taps)
         else:
-            taps = np.floor(position) + np.arange(2)
-            weights = 1 - np.abs(taps - position)
+            taps = np.floor(position) + np.arange(1 - reach, 1 + reach)
+            weights = self._filter(
+                np.abs(taps - position) * (min(length / source, 1) if self.antialias else 1)
+            )
+            if self.exclude_outside:
+                weights = weights * ((taps >= 0) & (taps < source))
+            if self.antialias or self.exclude_outside:
+                weights = weights / weights.sum(1, keepdims=True)
+        if self.coordinates == "crop":
+            weights = np.where((position < 0) | (position > source - 1), 0, weights)
         return taps.clip(0, source - 1).astype(INT32), weights.astype(FLOAT32)
 
 

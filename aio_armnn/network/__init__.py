@@ -1,10 +1,17 @@
 """Building a graph in Python. Both parsers build through this, too."""
 
-from aio_armnn.network.dense import DenseLayers
+from aio_armnn.network.detection import DetectionLayers
+from aio_armnn.network.dynamic import DynamicLayers
+from aio_armnn.network.lstm import LstmLayers
+from aio_armnn.network.recurrent import Gate
 from aio_armnn.network.resize import ResizeLayers
+from aio_armnn.network.transposed import TransposedLayers
+from aio_armnn.network.unique import UniqueLayers
+
+__all__ = ["Gate", "Network"]
 
 
-class Network(DenseLayers, ResizeLayers):
+class Network(LstmLayers, UniqueLayers, DetectionLayers, TransposedLayers, DynamicLayers, ResizeLayers):
     """A model under construction. Images are channels-last.
 
         net = Network()

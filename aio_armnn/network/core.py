@@ -6,20 +6,29 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TypeAlias
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from aio_armnn import dims
 from aio_armnn.dims import Dim, Open, Shape
-from aio_armnn.errors import ModelError, UnsupportedError
+from aio_armnn.errors import InputError, ModelError, UnsupportedError
 from aio_armnn.graph import Graph, Layer, Tensor
-from aio_armnn.layers import Op
+from aio_armnn.layers import Op, Reshape
 from aio_armnn.layers.base import require
-from aio_armnn.tensor import FLOAT32, FLOAT64, DType, Quantization
+from aio_armnn.tensor import FLOAT32, FLOAT64, Array, DType, Quantization
 
 TensorLike: TypeAlias = "Tensor | ArrayLike"
+
+
+class Variable(NamedTuple):
+    """State that a stream carries from call to call: to the graph, one more input and output."""
+
+    initial: Array
+    input: Tensor
+    output: Tensor
 
 
 class Builder:
@@ -27,12 +36,15 @@ class Builder:
         self.inputs: dict[str, Tensor] = {}
         self.outputs: dict[str, Tensor] = {}
         self.aliases: dict[str, str] = {}  # other names by which a caller may pass an input
+        self.variables: dict[str, Variable] = {}
+        self.files: list[Path] = []  # those that a parser read besides the model's own
         self.layers: list[Layer] = []
         self._made: set[Tensor] = set()
         self._names: Counter[str] = Counter()
         self._name: str | None = None
         self._hint: str | None = None
         self._unnamed = 0
+        self._depth = 0  # how many bodies of loops and branches are being built
 
     def input(
         self,
@@ -49,10 +61,13 @@ class Builder:
         return tensor
 
     def _dimension(self, size: Dim | str | None) -> Dim:
-        if size is None:
-            self._unnamed += 1
-            return dims.unnamed(self._unnamed)
+        size = self._symbol() if size is None else size
         return dims.named(size) if isinstance(size, str) else as_dim(size)
+
+    def _symbol(self) -> str:
+        """The name of a new open dimension, which users see as `None`."""
+        self._unnamed += 1
+        return str(dims.unnamed(self._unnamed).symbol)
 
     def constant(
         self, value: ArrayLike, dtype: DTypeLike | None = None, quantization: Quantization | None = None
@@ -68,6 +83,46 @@ class Builder:
         require(name not in self.outputs, f"there is already an output named {name!r}")
         self.outputs[name] = self.tensor(x)
 
+    def variable(self, name: str, initial: TensorLike, *, quantization: Quantization | None = None) -> Tensor:
+        """The value that a variable has when a call starts: `initial`, or what a stream's last call left."""
+        require(name not in self.variables, f"there is already a variable named {name!r}")
+        require(not self._depth, f"create variable {name!r} outside any loop or branch")
+        start = self.tensor(initial)
+        if start.value is None:
+            raise ModelError(f"expected a constant as the initial value of {name!r}, got {start.name!r}")
+        tensor = _checked(Tensor(name, start.shape, start.dtype, quantization or start.quantization))
+        self.variables[name] = Variable(start.value, tensor, tensor)
+        self._made.add(tensor)
+        return tensor
+
+    def _variable(self, variable: Tensor) -> Variable:
+        found = self.variables.get(variable.name)
+        if found is None or found.input is not variable:
+            raise ModelError(f"expected a tensor from net.variable, got {variable.name!r}")
+        return found
+
+    def read(self, variable: Tensor) -> Tensor:
+        """The value that was last assigned."""
+        return self._variable(variable).output
+
+    def assign(self, variable: Tensor, value: TensorLike) -> None:
+        """Set what `read` gives from here on, and what a stream's next call starts from."""
+        if self._depth:
+            raise UnsupportedError(f"cannot assign {variable.name!r} in a loop or branch: return the value")
+        entry, value = self._variable(variable), self.tensor(value, variable.dtype)
+        alike = (value.rank, value.dtype) == (variable.rank, variable.dtype)
+        require(
+            alike and not any(map(dims.differ, value.shape, variable.shape)),
+            f"{variable.name!r} holds {variable.dtype} {variable.shape}, got {value.dtype} {value.shape}",
+        )
+        require(
+            value.quantization in (None, variable.quantization),
+            f"expected the scale of variable {variable.name!r}, got another: use net.quantize",
+        )
+        if value.info != variable.info:
+            value = self.apply(Reshape(variable.shape), value, quantization=variable.quantization)
+        self.variables[variable.name] = entry._replace(output=value)
+
     @contextmanager
     def scope(self, name: str | None = None, *, backend: str | None = None) -> Iterator[None]:
         """Name the layers built inside, or have them try `backend` first."""
@@ -81,7 +136,10 @@ class Builder:
     def tensor(self, x: TensorLike, like: DType | None = None) -> Tensor:
         """`x` as a tensor. Python numbers and lists take the type `like` where that loses nothing."""
         if isinstance(x, Tensor):
-            require(x.value is not None or x in self._made, f"tensor {x.name!r} belongs to another network")
+            require(
+                x.value is not None or x in self._made,
+                f"tensor {x.name!r} belongs to another network or body",
+            )
             return x
         array = np.asarray(x)
         if like is not None and (array.dtype == FLOAT64 or not isinstance(x, np.ndarray | np.generic)):
@@ -91,15 +149,21 @@ class Builder:
         return self.constant(array)
 
     def add_layer(
-        self, op: Op, *inputs: TensorLike, quantization: Quantization | None = None
+        self,
+        op: Op,
+        *inputs: TensorLike,
+        quantization: Quantization | Sequence[Quantization | None] | None = None,
     ) -> tuple[Tensor, ...]:
         """Add a layer of any kind. One that reads only constants is computed at once."""
         stem = self._name or op.kind.lower()
         name = f"{stem}#{self._names[stem]}" if self._names[stem] else stem
         layer = Layer.build(name, op, [self.tensor(x) for x in inputs], quantization, self._hint)
         _checked(layer.output)
-        if all(tensor.value is not None for tensor in layer.inputs) and not op.is_open:
-            values = layer.compute({}, {})
+        if all(tensor.value is not None for tensor in layer.inputs) and not op.is_open and not op.binds:
+            try:
+                values = layer.compute({}, {})
+            except InputError as error:
+                raise ModelError(str(error)) from None
             return tuple(replace(t, value=v) for t, v in zip(layer.outputs, values, strict=True))
         self._names[stem] += 1
         self.layers.append(layer)
@@ -111,9 +175,11 @@ class Builder:
         return self.add_layer(op, *inputs, quantization=quantization)[0]
 
     def graph(self) -> Graph:
-        """What has been built so far. Inputs and outputs are in the order of their dictionaries."""
+        """What has been built so far. Inputs and outputs are in order, with those of the variables last."""
         require(self.outputs, "the network has no output: mark one with net.output(name, tensor)")
-        return Graph(tuple(self.inputs.values()), tuple(self.layers), tuple(self.outputs.values()))
+        inputs = (*self.inputs.values(), *(variable.input for variable in self.variables.values()))
+        outputs = (*self.outputs.values(), *(variable.output for variable in self.variables.values()))
+        return Graph(inputs, tuple(self.layers), outputs)
 
 
 def as_dim(size: Dim | np.integer) -> Dim:
@@ -130,6 +196,12 @@ def as_shape(sizes: Sequence[Dim]) -> Shape:
 def as_axis(axis: int, rank: int) -> int:
     require(-rank <= axis < rank, f"expected an axis from {-rank} to {rank - 1}, got {axis}")
     return int(axis) % rank
+
+
+def as_axes(axes: int | Sequence[int] | None, rank: int) -> list[int]:
+    """Distinct and ascending; `None` is all of them."""
+    chosen = range(rank) if axes is None else [axes] if isinstance(axes, int | np.integer) else axes
+    return sorted({as_axis(axis, rank) for axis in chosen})
 
 
 def _checked(tensor: Tensor) -> Tensor:

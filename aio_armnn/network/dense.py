@@ -38,13 +38,24 @@ class DenseLayers(MovementLayers):
         steps of the input's scale times the weights', and without `quantization` the result is float32.
         """
         x, weights = self.tensor(x), self.tensor(weights)
+        op = self._convolution(x, weights, strides, padding, dilations, groups)
+        return self._dense(op, x, weights, 0, bias, activation, quantization, dtype)
+
+    def _convolution(
+        self,
+        x: Tensor,
+        weights: Tensor,
+        strides: PerAxis = 1,
+        padding: PaddingLike = "valid",
+        dilations: PerAxis = 1,
+        groups: int = 1,
+    ) -> Conv:
         size = [n for n in weights.shape[1:-1] if isinstance(n, int)]
         require(
             len(size) == x.rank - 2,
             f"expected weights (outputs, *window, inputs) for {x.shape}, got {weights.shape}",
         )
-        op = Conv(window(x.shape, size, strides, dilations, padding), int(groups))
-        return self._dense(op, x, weights, 0, bias, activation, quantization, dtype)
+        return Conv(window(x.shape, size, strides, dilations, padding), int(groups))
 
     def matmul(
         self,

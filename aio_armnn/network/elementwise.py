@@ -8,12 +8,13 @@ from numpy.typing import DTypeLike
 
 from aio_armnn.expressions import Expr, Formula, Rounding, constant
 from aio_armnn.expressions.functions import FUNCTIONS
+from aio_armnn.expressions.tables import as_lookup, full_table, needs_table
 from aio_armnn.graph import Tensor
-from aio_armnn.layers import Elementwise
+from aio_armnn.layers import Elementwise, Gather
 from aio_armnn.layers.base import require
 from aio_armnn.network.core import Builder, TensorLike
 from aio_armnn.network.quantized import Activation, bounds, centred, ratio, rounded
-from aio_armnn.tensor import FLOAT16, FLOAT32, UINT8, Quantization
+from aio_armnn.tensor import FLOAT16, FLOAT32, Quantization
 
 
 class ElementwiseLayers(Builder):
@@ -31,7 +32,17 @@ class ElementwiseLayers(Builder):
             return function(*(known[x] if x in known else constant(_item(x), x.dtype) for x in operands))
 
         formula = Formula.trace(traced, *(x.dtype for x in inputs))
-        return self.apply(Elementwise(_tabulated(formula)), *inputs, quantization=quantization)
+        if needs_table(formula):
+            if (lookup := as_lookup(formula)) is None:
+                places = self.formula(lambda v: v.cast(np.uint16).cast(np.int32), *inputs)
+                return self.apply(
+                    Gather(0),
+                    self.constant(full_table(formula), formula.dtype),
+                    places,
+                    quantization=quantization,
+                )
+            formula = lookup
+        return self.apply(Elementwise(formula), *inputs, quantization=quantization)
 
     def elementwise(
         self,
@@ -113,6 +124,25 @@ class ElementwiseLayers(Builder):
     def relu(self, x: TensorLike, **options: Any) -> Tensor:
         return self.elementwise("relu", x, **options)
 
+    def prelu(self, x: TensorLike, alpha: TensorLike, **options: Any) -> Tensor:
+        """Negative values times `alpha`, which broadcasts."""
+        return self.elementwise("leaky_relu", x, alpha, **options)
+
+    def fake_quantize(
+        self, x: TensorLike, low: float, high: float, *, bits: int = 8, narrow: bool = False
+    ) -> Tensor:
+        """Round to evenly spaced levels from about `low` to `high`, shifted so that 0 is one of them."""
+        require(
+            low < high and 2 <= bits <= 16, f"expected low < high and 2 to 16 bits, got {low, high, bits}"
+        )
+        levels = 2**bits - 1 - narrow
+        scale = (np.float32(high) - np.float32(low)) / np.float32(levels)
+        zero = np.floor(np.clip(-np.float32(low) / scale, 0, levels) + np.float32(0.5))
+        first, last, step = float(-zero * scale), float((levels - zero) * scale), float(scale)
+        return self.elementwise(
+            lambda v: ((v.clip(first, last) - first) * ratio(1, step) + 0.5).math("floor") * step + first, x
+        )
+
     def batch_norm(
         self,
         x: TensorLike,
@@ -141,11 +171,3 @@ def _real(stored: Expr, tensor: Tensor) -> Expr:
     if tensor.quantization is not None:
         return centred(stored, tensor.quantization.zero_point) * tensor.quantization.scale
     return stored.cast(FLOAT32) if stored.dtype == FLOAT16 else stored
-
-
-def _tabulated(formula: Formula) -> Formula:
-    """A table in place of a function of one byte that devices would round differently."""
-    if formula.exact or [dtype.name for dtype in formula.parameters] not in (["int8"], ["uint8"]):
-        return formula
-    table = formula.compute(np.arange(256, dtype=UINT8).view(formula.parameters[0]))
-    return Formula.trace(lambda x: x.cast(UINT8).lookup(table), *formula.parameters)

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from aio_armnn import dims
-from aio_armnn.dims import Dim
+from aio_armnn.dims import Dim, Open
 from aio_armnn.errors import ModelError
 from aio_armnn.graph import Tensor
-from aio_armnn.layers import Broadcast, Concat, Op, Pad, Rank, Reshape, SizeValues, Slice, Transpose
-from aio_armnn.layers.base import require
+from aio_armnn.layers import Broadcast, Concat, Gather, Op, Pad, Rank, Reshape, SizeValues, Slice, Transpose
+from aio_armnn.layers.base import require, resized
 from aio_armnn.network.core import TensorLike, as_axis, as_dim, as_shape
 from aio_armnn.network.elementwise import ElementwiseLayers
 from aio_armnn.tensor import Quantization
@@ -61,11 +62,26 @@ class MovementLayers(ElementwiseLayers):
         require(len(ranges) <= x.rank, f"expected at most {x.rank} ranges for {x.shape}, got {len(ranges)}")
         whole = (*ranges, *[slice(None)] * (x.rank - len(ranges)))
         runs = [_run(part, size) for part, size in zip(whole, x.shape, strict=True)]
+        return self._slice(x, runs)
+
+    def slice_axis(self, x: TensorLike, axis: int, start: Dim, count: Dim, step: int = 1) -> Tensor:
+        """`count` positions of one axis, which must all exist."""
+        x = self.tensor(x)
+        runs: list[tuple[Dim, int, Dim]] = [(0, 1, size) for size in x.shape]
+        runs[as_axis(axis, x.rank)] = as_dim(start), int(step), as_dim(count)
+        return self._slice(x, runs)
+
+    def _slice(self, x: Tensor, runs: Sequence[tuple[Dim, int, Dim]]) -> Tensor:
+        """`runs` are each axis's start, step and length."""
         op = Slice(tuple(r[0] for r in runs), tuple(r[1] for r in runs), tuple(r[2] for r in runs))
         quantization = x.quantization
         if quantization is not None and (axis := quantization.axis) is not None:
-            part = whole[axis]
-            quantization = Quantization(quantization.scales[part], quantization.zero_points[part], axis)
+            require(dims.is_fixed(runs[axis]), f"an open range would mix the channel scales of {x.name!r}")
+            op.infer(x.spec)
+            start, step, count = dims.fixed(runs[axis])
+            kept = start + step * np.arange(count)
+            scales, zeros = np.take(quantization.scales, kept), np.take(quantization.zero_points, kept)
+            quantization = Quantization(scales, zeros, axis)
         return self.apply(op, x, quantization=quantization)
 
     def broadcast_to(self, x: TensorLike, shape: Sequence[Dim]) -> Tensor:
@@ -95,11 +111,19 @@ class MovementLayers(ElementwiseLayers):
         mode: PadMode = "constant",
         value: TensorLike = 0,
     ) -> Tensor:
-        """`padding` is (before, after) for each axis, and the modes are NumPy's. `value` is a real number."""
+        """`padding` is (before, after) for each axis, and a negative amount crops.
+
+        The modes are NumPy's, and `value` is a real number.
+        """
         x = self.tensor(x)
         pairs = len(padding) == x.rank and all(len(sides) == 2 for sides in padding)
         require(pairs, f"expected (before, after) for each axis of {x.shape}, got {padding}")
         amounts = tuple((as_dim(before), as_dim(after)) for before, after in padding)
+        cuts = [[-side if dims.below(side, 0) else 0 for side in sides] for sides in amounts]
+        for axis, (front, back) in enumerate(cuts):
+            if (front, back) != (0, 0):
+                x = self.slice_axis(x, axis, front, x.shape[axis] - front - back)
+        amounts = tuple((a[0] + c[0], a[1] + c[1]) for a, c in zip(amounts, cuts, strict=True))
         if mode != "constant":
             for axis, sides in enumerate(amounts):
                 x = self._extend(x, axis, *sides, mode)
@@ -113,18 +137,15 @@ class MovementLayers(ElementwiseLayers):
             fill = self.quantize(value, x.quantization, x.dtype)
         return self._move(Pad(amounts), x, self.reshape(fill, ()))
 
-    def _extend(self, x: Tensor, axis: int, before: Dim, after: Dim, mode: str) -> Tensor:
+    def _extend(self, x: Tensor, axis: int, before: Dim, after: Dim, mode: PadMode) -> Tensor:
         """Pad one axis with parts of the tensor itself."""
         size = x.shape[axis]
         skip = int(mode == "reflect")
 
         def part(start: Dim, step: int, count: Dim) -> Tensor:
             if mode == "edge":
-                shape = (*x.shape[:axis], count, *x.shape[axis + 1 :])
-                return self.broadcast_to(self.slice(x, *[slice(None)] * axis, slice(start, start + 1)), shape)
-            starts = tuple(start if a == axis else 0 for a in range(x.rank))
-            steps = tuple(step if a == axis else 1 for a in range(x.rank))
-            return self._move(Slice(starts, steps, (*x.shape[:axis], count, *x.shape[axis + 1 :])), x)
+                return self.broadcast_to(self.slice_axis(x, axis, start, 1), resized(x.shape, axis, count))
+            return self.slice_axis(x, axis, start, count, step)
 
         sides: tuple[tuple[Dim, int, Dim], ...]
         match mode:
@@ -136,6 +157,11 @@ class MovementLayers(ElementwiseLayers):
                 sides = (before - 1 + skip, -1, before), (size - 1 - skip, -1, after)
             case _:
                 raise ModelError(f"expected a padding mode that NumPy has, such as 'reflect', got {mode!r}")
+        too_wide = any(dims.below(size - skip, side) for side in (before, after))
+        if too_wide and dims.is_fixed((size, before, after)):
+            require(size != 0, f"cannot pad the empty axis {axis} of {x.shape} with its own values")
+            length, *widths = dims.fixed((size, before, after))
+            return self._move(Gather(axis), x, self.constant(np.pad(np.arange(length), widths, mode)))
         left, right = ([part(*side)] if side[2] != 0 else [] for side in sides)
         return self.concat([*left, x, *right], axis) if left or right else x
 
@@ -145,6 +171,22 @@ class MovementLayers(ElementwiseLayers):
     def sizes(self, values: Sequence[Dim]) -> Tensor:
         """Dimensions, such as a tensor's `shape`, as an int64 vector."""
         return self.apply(SizeValues(as_shape(values)))
+
+    def scalar(self, value: "TensorLike | Dim", dtype: DTypeLike | None = None) -> Tensor:
+        """A number, a dimension or a tensor of one element, as a tensor with no axes."""
+        like = None if dtype is None else np.dtype(dtype)
+        x = self.sizes([value]) if isinstance(value, Open) else self.tensor(value, like)
+        x = self.reshape(x, ()) if x.rank else x
+        return x if like is None else self.cast(self.dequantize(x), like)
+
+    def reinterpret(self, x: TensorLike, quantization: Quantization | None) -> Tensor:
+        """The same stored values, with another quantization or none."""
+        x = self.tensor(x)
+        return (
+            x
+            if x.quantization == quantization
+            else self.apply(Reshape(x.shape), x, quantization=quantization)
+        )
 
 
 def _channel_axis(x: Tensor) -> int | None:

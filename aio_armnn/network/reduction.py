@@ -7,13 +7,13 @@ from typing import Literal
 from aio_armnn import dims
 from aio_armnn.expressions import Expr, Formula
 from aio_armnn.graph import Tensor
-from aio_armnn.layers import Fused, Op, Pool, Reduce, Softmax, Window
+from aio_armnn.layers import Fused, Gather, Op, Pool, Reduce, Softmax, Spec, Window
 from aio_armnn.layers.reduction import Reduction
-from aio_armnn.network.core import TensorLike, as_axis
+from aio_armnn.network.core import TensorLike, as_axes, as_axis
 from aio_armnn.network.movement import MovementLayers
 from aio_armnn.network.quantized import Activation, centred, ratio, rounded
 from aio_armnn.network.windows import PaddingLike, PerAxis, window
-from aio_armnn.tensor import FLOAT32, INT32, Quantization
+from aio_armnn.tensor import BOOL, FLOAT32, INT8, INT32, INT64, UINT8, Quantization
 
 
 class ReductionLayers(MovementLayers):
@@ -87,17 +87,20 @@ class ReductionLayers(MovementLayers):
 
     def reduce(
         self,
-        reduction: Reduction,
+        reduction: Reduction | Literal["any", "all"],
         x: TensorLike,
         axes: int | Sequence[int] | None = None,
         *,
         keepdims: bool = False,
         quantization: Quantization | None = None,
     ) -> Tensor:
-        """The "sum", "mean", "max", "min" or "prod" over `axes`, by default all of them."""
+        """The "sum", "mean", "max", "min", "prod", "any" or "all" over `axes`, by default all of them."""
         x = self._computable(x)
-        chosen = range(x.rank) if axes is None else [axes] if isinstance(axes, int) else axes
-        op = Reduce(reduction, tuple(sorted({as_axis(axis, x.rank) for axis in chosen})))
+        if reduction == "any" or reduction == "all" or (x.dtype == BOOL and reduction in ("max", "min")):
+            flags = self.formula(lambda value: value.cast(BOOL).cast(UINT8), x)
+            extreme: Reduction = "max" if reduction in ("any", "max") else "min"
+            return self.cast(self.reduce(extreme, flags, axes, keepdims=keepdims), BOOL)
+        op = Reduce(reduction, tuple(as_axes(axes, x.rank)))
         if (given := x.quantization) and reduction in ("sum", "prod"):
             if reduction == "sum":
                 steps = self.formula(lambda q: q.cast(INT32) - given.zero_point, x)
@@ -117,6 +120,8 @@ class ReductionLayers(MovementLayers):
         """Without `quantization` the result is float32."""
         x = self._computable(x)
         axis = as_axis(axis, x.rank)
+        if x.quantization and x.dtype.itemsize == 2 and quantization:
+            return self._softmax_16(x, Softmax(axis, beta * x.quantization.scale), quantization)
         if x.quantization is None or x.dtype.itemsize > 1:
             y = self.apply(Softmax(axis, beta), self.dequantize(x))
             return (
@@ -129,6 +134,20 @@ class ReductionLayers(MovementLayers):
             lambda p: rounded(p * ratio(1, quantization.scale), quantization, x.dtype), FLOAT32
         )
         return self.apply(Fused(op, store), x, quantization=quantization)
+
+    def _softmax_16(self, x: Tensor, op: Softmax, quantization: Quantization) -> Tensor:
+        """The integer arithmetic of an 8-bit `Softmax`, whose table is here too long for a formula."""
+        op.infer(Spec(x.shape, INT8))
+        top = self.apply(Reduce("max", (op.axis,)), x)
+        gaps = self.formula(lambda value, most: most.cast(INT32) - value.cast(INT32), x, top)
+        weights = self.apply(Gather(0), op.weights(2**16), gaps)
+        total = self.apply(Reduce("sum", (op.axis,)), self.cast(weights, INT64))
+        factor = self.formula(op.reciprocal(x.dtype), total)
+
+        def share(weight: Expr, part: Expr) -> Expr:
+            return rounded(weight.cast(FLOAT32) * part * ratio(1, quantization.scale), quantization, x.dtype)
+
+        return self.formula(share, weights, factor, quantization=quantization)
 
 
 def _with_partial_windows(frame: Window, shape: dims.Shape) -> Window:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from aio_armnn.dims import Dim
 from aio_armnn.graph import Tensor
 from aio_armnn.layers import Resample, ResizeTaps
-from aio_armnn.layers.base import require
+from aio_armnn.layers.base import require, resized
 from aio_armnn.layers.resample import Coordinates, Method, Nearest
 from aio_armnn.network.core import TensorLike, as_axis, as_shape
 from aio_armnn.network.reduction import ReductionLayers
@@ -22,23 +22,44 @@ class ResizeLayers(ReductionLayers):
         axes: Sequence[int] | None = None,
         coordinates: Coordinates = "half_pixel",
         nearest: Nearest = "half_up",
+        scales: Sequence[float] | None = None,
+        roi: Sequence[tuple[float, float]] | None = None,
+        cubic_a: float = -0.75,
+        antialias: bool = False,
+        exclude_outside: bool = False,
+        outside: float = 0.0,
         quantization: Quantization | None = None,
     ) -> Tensor:
-        """Give `axes`, by default those after the batch, a new `size`."""
+        """Give `axes`, by default those after the batch, a new `size`. The options are ONNX's.
+
+        `scales` map the coordinates in place of the ratios of the sizes. With `coordinates="crop"`, `roi`
+        is each axis's (start, end) as fractions, and positions beyond the input get the value `outside`.
+        """
         x = self._computable(x)
         chosen = [as_axis(axis, x.rank) for axis in (range(1, len(size) + 1) if axes is None else axes)]
-        require(len(chosen) == len(size), f"expected a size for each of the axes {chosen}, got {tuple(size)}")
-        changes = {axis: n for axis, n in zip(chosen, as_shape(size), strict=True) if n != x.shape[axis]}
+        factors = [None] * len(size) if scales is None else list(map(float, scales))
+        regions = [(0, 1)] * len(size) if roi is None or coordinates != "crop" else roi
+        counts = {len(set(chosen)), len(chosen), len(size), len(factors), len(regions)}
+        require(len(counts) == 1, f"expected a size for each of the axes {chosen}, got {tuple(size)}")
+        shared = cubic_a, bool(antialias), bool(exclude_outside)
+        changes = {
+            axis: ResizeTaps(x.shape[axis], n, method, coordinates, nearest, scale, (start, end), *shared)
+            for axis, n, scale, (start, end) in zip(chosen, as_shape(size), factors, regions, strict=True)
+            if n != x.shape[axis] or scale not in (None, 1) or (start, end) != (0, 1)
+        }
         if not changes:
             return self.quantize(x, quantization, x.dtype) if quantization else x
+        tables = {axis: self.add_layer(taps) for axis, taps in changes.items()}
         y = x
         # Outer axes go last: when enlarging, most of the work is then on long contiguous rows.
-        for axis in sorted(changes, reverse=True):
-            table = self.add_layer(ResizeTaps(x.shape[axis], changes[axis], method, coordinates, nearest))
-            last = axis == min(changes)
-            y = (
-                self._in_steps(Resample(axis), x, [y, *table], quantization)
-                if last
-                else self.apply(Resample(axis), y, *table)
-            )
+        *earlier, last = sorted(tables, reverse=True)
+        for axis in earlier:
+            y = self.apply(Resample(axis), y, *tables[axis])
+        y = self._in_steps(Resample(last), x, [y, *tables[last]], quantization)
+        for axis, (_, weights) in tables.items():
+            if not all(0 <= end <= 1 for end in changes[axis].roi):
+                inside = self.reshape(
+                    self.reduce("any", weights, 1), resized((1,) * y.rank, axis, y.shape[axis])
+                )
+                y = self.elementwise("where", inside, y, outside, quantization=y.quantization)
         return y

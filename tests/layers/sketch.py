@@ -9,6 +9,7 @@ import numpy as np
 
 from aio_armnn import Network, Quantization, dims
 from aio_armnn.graph import Tensor
+from aio_armnn.network import Gate
 
 # Every case with open dimensions runs at each of these sizes.
 SIZES = ({"n": 1, "h": 7, "w": 10, "t": 5}, {"n": 3, "h": 12, "w": 5, "t": 19})
@@ -109,6 +110,11 @@ class Sketch(Network):
         """An elementwise layer with a scale of its own."""
         return self.elementwise(function, *operands, quantization=self.scale(), **options)
 
+    def gate(self, inputs, units, outputs=None, *extras):
+        """A recurrent gate with random weights, and with the fields that `extras` names."""
+        vectors = {name: self.normal(units) for name in ("bias", *extras)}
+        return Gate(self.weights(units, inputs), self.weights(units, outputs or units), **vectors)
+
     def feeds(self):
         """Seeded inputs: one set, or one for each of `SIZES` if a dimension is open."""
         fixed = all(dims.is_fixed(x.shape) for x in self.inputs.values())
@@ -145,6 +151,7 @@ def table(kinds, *, pointwise=False, **builders):
 def reference(net, inputs, sizes=None):
     """The reference's outputs by name, with variables at their initial values."""
     arrays = [np.asarray(inputs[name], x.dtype) for name, x in net.inputs.items()]
+    arrays += [variable.initial for variable in net.variables.values()]
     return dict(zip(net.outputs, net.graph().compute(arrays, sizes or {}), strict=False))
 
 

@@ -6,6 +6,7 @@ import pytest
 from aio_armnn import dims
 from aio_armnn.layers import Movement, Spec
 from tests.layers.cases import CASES
+from tests.layers.more_cases import MORE_CASES
 
 
 def moved(op, arrays, shape):
@@ -22,15 +23,18 @@ def moved(op, arrays, shape):
     return result
 
 
-@pytest.mark.parametrize("case", CASES, ids=str)
+@pytest.mark.parametrize("case", CASES + MORE_CASES, ids=str)
 def test_shape_rule_and_moves_match_the_reference(case):
     net = case.network()
+    initial = [variable.initial for variable in net.variables.values()]
     for inputs, sizes in net.feeds():
-        for layer, values in net.graph().run(inputs.values(), sizes):
+        for layer, values in net.graph().run([*inputs.values(), *initial], sizes):
+            sizes = sizes | layer.measured([values[y] for y in layer.outputs])
             op = layer.op.bind(sizes)
             arrays = [values.get(x, x.value) for x in layer.inputs]
             results = tuple(Spec.of(values[y]) for y in layer.outputs)
             assert results == tuple((dims.evaluate_shape(y.shape, sizes), y.dtype) for y in layer.outputs)
-            assert results == op.infer(*map(Spec.of, arrays))
+            inferred = op.infer(*map(Spec.of, arrays))
+            assert results == tuple((dims.evaluate_shape(shape, sizes), dtype) for shape, dtype in inferred)
             if isinstance(op, Movement):
                 np.testing.assert_array_equal(moved(op, arrays, results[0].shape), values[layer.output])

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.layers.cases import CASES
+from tests.layers.more_cases import MORE_CASES
 from tests.layers.sketch import assert_matches, reference
 
 
@@ -17,3 +18,8 @@ def check(case, runtime, backends):
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_backend_matches_the_reference(case, runtime, backend):
     check(case, runtime, [backend])
+
+
+@pytest.mark.parametrize("case", MORE_CASES, ids=str)
+def test_backend_with_fallback_matches_the_reference(case, runtime, backend):
+    check(case, runtime, list(dict.fromkeys([backend, "CpuRef"])))
