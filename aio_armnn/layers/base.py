@@ -104,6 +104,26 @@ def resized(shape: Shape, axis: int, size: Dim) -> Shape:
     return (*shape[:axis], size, *shape[axis + 1 :])
 
 
+def _arguments(size: Dim, function: str) -> list[tuple[Dim, Dim]]:
+    """The arguments of each "min" or "max" among the factors of `size`."""
+    terms = size.terms if isinstance(size, Open) else {}
+    return [(atom[1], atom[2]) for atoms in terms for atom in atoms if atom[0] == function]
+
+
+def _either(a: Dim, b: Dim) -> Dim:
+    """Of two sizes that broadcast, the one that is not 1."""
+    return dims.maximum(a, b) * dims.minimum(dims.minimum(a, b), 1)
+
+
+def _absorbs(a: Dim, b: Dim) -> bool:
+    """Whether broadcasting two open sizes can only give `a`. Seeing this keeps later shapes simple."""
+    for pair in _arguments(b, "min"):
+        if any(dims.below(1, cap) and b == dims.minimum(a, cap) for cap in pair):
+            return True
+    joined = (pair for pair in _arguments(a, "max") if a == _either(*pair))
+    return a == b or any(_absorbs(part, b) for pair in joined for part in pair)
+
+
 def broadcast(*shapes: Shape) -> Shape:
     """NumPy's broadcasting. An open dimension may turn out to be 1."""
 
@@ -113,7 +133,7 @@ def broadcast(*shapes: Shape) -> Shape:
         if b == 1:
             return a
         if isinstance(a, Open) and isinstance(b, Open):
-            return dims.maximum(a, b) * dims.minimum(dims.minimum(a, b), 1)
+            return a if _absorbs(a, b) else b if _absorbs(b, a) else _either(a, b)
         require(isinstance(a, Open) or isinstance(b, Open), f"shapes {shapes} do not broadcast")
         return b if isinstance(a, Open) else a
 

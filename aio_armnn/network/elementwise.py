@@ -1,11 +1,13 @@
 """Elementwise layers, for floats, integers and quantized values alike."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from aio_armnn.errors import ModelError
 from aio_armnn.expressions import Expr, Formula, Rounding, constant
 from aio_armnn.expressions.functions import FUNCTIONS
 from aio_armnn.expressions.tables import as_lookup, full_table, needs_table
@@ -59,8 +61,7 @@ class ElementwiseLayers(Builder):
         stored as `dtype`, by default the type of the first quantized operand.
         """
         if isinstance(function, str):
-            require(function in FUNCTIONS, f"expected one of {', '.join(FUNCTIONS)}, got {function!r}")
-            function = FUNCTIONS[function]
+            function = _named(function, len(operands), parameters)
         given = [x for x in operands if isinstance(x, Tensor) and x.dtype.kind != "b"]
         like = None if not given else FLOAT32 if _is_real(given[0]) else given[0].dtype
         tensors = [self._whole(self.tensor(x, like)) for x in operands]
@@ -155,6 +156,15 @@ class ElementwiseLayers(Builder):
         """The statistics broadcast, so vectors apply to the last axis."""
         factor = self.elementwise(lambda s, v: s / (v + epsilon).math("sqrt"), scale, self.tensor(variance))
         return self.add(self.mul(x, factor), self.sub(offset, self.mul(mean, factor)))
+
+
+def _named(name: str, operands: int, parameters: dict[str, Any]) -> Callable[..., Expr]:
+    require(name in FUNCTIONS, f"expected one of {', '.join(FUNCTIONS)}, got {name!r}")
+    try:
+        inspect.signature(FUNCTIONS[name]).bind(*range(operands), **parameters)
+    except TypeError as error:
+        raise ModelError(f"{name!r} does not take {operands} operand(s) and {parameters}: {error}") from None
+    return FUNCTIONS[name]
 
 
 def _item(x: Tensor) -> Any:

@@ -75,7 +75,7 @@ class LstmLayers(RecurrentLayers, NormalizationLayers):
         inputs = self.matmul(x, weights, self.concat(biases, 0), quantization=sums, dtype=INT16)
 
         def step(h: Tensor, c: Tensor, row: Tensor) -> list[Tensor]:
-            own = self.matmul(h, recurrent, quantization=sums, dtype=INT16)
+            own = self.matmul(h, recurrent)  # float32, as only the sum saturates
             totals = dict(
                 zip(gates, self.split(self.add(own, row, quantization=sums), len(gates), 1), strict=True)
             )

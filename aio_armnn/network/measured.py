@@ -72,7 +72,7 @@ class MeasuredLayers(IndexingLayers):
         floats = [x.dtype for x in bounds if x.dtype.kind == "f"]
         given = [x.dtype for x in (start, stop, step) if isinstance(x, Tensor | np.generic | np.ndarray)]
         stored = np.dtype(dtype or (*floats, *given, INT64)[0])
-        working = INT64 if stored.kind != "f" else FLOAT64 if stored == FLOAT64 else FLOAT32
+        working = INT64 if not floats else FLOAT64 if stored == FLOAT64 else FLOAT32
         first, end, stride = (self.scalar(value, working) for value in (start, stop, step))
         require(stride.value != 0, "a range cannot have a step of 0")
         known = [None if working != INT64 else self._known(x) for x in (first, end, stride)]

@@ -80,7 +80,7 @@ def nested_scan(s):
 def growing_loop(s):
     limit = s.fed(20)
     return s.while_loop(
-        lambda x: s.elementwise("less", s.scalar(x.shape[0]), limit),
+        lambda x: s.elementwise(lambda n, most: (n > 0) & (n < most), s.scalar(x.shape[0]), limit),
         lambda x: [s.concat([x, s.relu(x)], 0), s.reduce("sum", x, 0)],
         [s.x("n", 3)],
     )

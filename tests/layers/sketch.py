@@ -115,10 +115,10 @@ class Sketch(Network):
         vectors = {name: self.normal(units) for name in ("bias", *extras)}
         return Gate(self.weights(units, inputs), self.weights(units, outputs or units), **vectors)
 
-    def feeds(self):
-        """Seeded inputs: one set, or one for each of `SIZES` if a dimension is open."""
+    def feeds(self, *all_sizes):
+        """Seeded inputs: one set, or one for each of `all_sizes` or `SIZES` if a dimension is open."""
         fixed = all(dims.is_fixed(x.shape) for x in self.inputs.values())
-        for sizes in SIZES[:1] if fixed else SIZES:
+        for sizes in SIZES[:1] if fixed else all_sizes or SIZES:
             shapes = {name: dims.evaluate_shape(x.shape, sizes) for name, x in self.inputs.items()}
             yield {n: np.array(self._fillers[n](s), self.inputs[n].dtype) for n, s in shapes.items()}, sizes
 
