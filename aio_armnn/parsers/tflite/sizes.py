@@ -33,7 +33,7 @@ _BINARY: dict[str, Callable[[Any, Any], Any]] = {
     "MAXIMUM": dims.maximum,
     "MINIMUM": dims.minimum,
 }
-_REDUCTIONS = {"REDUCE_PROD": np.prod, "SUM": np.sum}
+_REDUCTIONS: dict[str, Callable[..., Any]] = {"REDUCE_PROD": np.prod, "SUM": np.sum}
 
 
 class KnownSizes:

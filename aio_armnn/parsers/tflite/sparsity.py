@@ -1,4 +1,4 @@
-"""Sparse weights. Blocks add axes, the axes are reordered, and then each is stored whole or as index lists."""
+"""Sparse weights. Blocks add axes, the axes are reordered, and each is stored whole or as index lists."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -44,8 +44,8 @@ class Sparsity:
                 children, indices = np.full(count, size), np.tile(np.arange(size), count)
             else:
                 children = np.diff(segments)
-                fits = children.size == count and (children >= 0).all() and children.sum() == indices.size
-                require(fits, "its sparse segments do not match their indices")
+                match = children.size == count and (children >= 0).all() and children.sum() == indices.size
+                require(match, "its sparse segments do not match their indices")
             found = {outer: np.repeat(index, children) for outer, index in found.items()} | {axis: indices}
             count = indices.size
         for block, axis in enumerate(self.blocked, rank):

@@ -63,7 +63,7 @@ class Declared:
         stored = np.frombuffer(self.data, self.dtype.newbyteorder("<"))
         if bits < 8:  # the first value is in the lowest bits
             to_top = np.arange(8 - bits, -1, -bits).astype(self.dtype)
-            return (stored[:, None] << to_top >> (8 - bits)).ravel()[:count]
+            return np.ravel(stored[:, None] << to_top >> (8 - bits))[:count]
         return stored.view(INT8) != 0 if self.type == "BOOL" else stored
 
 
@@ -88,7 +88,7 @@ def declare(table: Any, index: int, buffers: list[memoryview]) -> Declared:
 def _quantization(table: Any, shape: tuple[int, ...]) -> Quantization | None:
     if table is not None and table.DetailsType() > tflite.QuantizationDetails.CustomQuantization:
         raise UnsupportedError("expected scales per tensor or per channel, got them per block")
-    if table is None or not table.ScaleLength() or not table.ScaleAsNumpy().any():
+    if table is None or not table.ScaleLength() or (table.ScaleAsNumpy() == 0).all():
         return None
     scales = table.ScaleAsNumpy()
     # Some files give a bias the axis of its weights, but a vector has only one.

@@ -53,8 +53,8 @@ def batch_to_space(node: Node) -> Tensor:
 
 
 def number_range(node: Node) -> Tensor:
-    bounds = [node[i] if (known := node.known(i)) is None else known[0] for i in range(3)]
-    return node.net.range(*bounds, dtype=node.dtype)
+    start, stop, step = (node[i] if (known := node.known(i)) is None else known[0] for i in range(3))
+    return node.net.range(start, stop, step, node.dtype)
 
 
 def _sizes(node: Node, values: Shape) -> Tensor:

@@ -1,7 +1,7 @@
 """Recurrent cells. Their state is in variable tensors, which they read as inputs and then update."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tflite import ActivationFunctionType, LSTMKernelType
 
@@ -57,14 +57,14 @@ def _optional_weights(node: Node, position: int) -> Tensor | None:
 
 
 def _gate(node: Node, layout: Layout, gate: int) -> Gate:
-    first = layout.weights
+    first, sums = layout.weights, _intermediate(node, gate)
     return Gate(
         node.weights(first + gate),
         node.weights(first + 4 + gate),
         bias=node[first + 11 + gate],
         peephole=_optional_weights(node, first + _PEEPHOLES[gate]) if gate in _PEEPHOLES else None,
         norm=None if layout.norms is None else node.optional(layout.norms + gate),
-        scale=_intermediate(node, gate),
+        scale=sums.scale if sums else None,
     )
 
 
@@ -131,7 +131,7 @@ def lstm(node: Node) -> Tensor | Sequence[Tensor]:
 def _basic_lstm(node: Node) -> list[Tensor]:
     """One matrix for all gates. The state is an ordinary input and output, and two temporaries show."""
     net = node.net
-    stored = [{"quantization": y.quantization, "dtype": y.dtype} for y in node.outputs]
+    stored: list[dict[str, Any]] = [{"quantization": y.quantization, "dtype": y.dtype} for y in node.outputs]
     joined = net.concat([node[0], node[1]], -1)
     sums = net.fully_connected(joined, node[2], node[3], **stored[3])
     admit, new, keep, show = net.split(sums, 4, -1)

@@ -61,7 +61,8 @@ def strided_slice(node: Node) -> Tensor:
     skipped = x.rank - (len(entries) - len(new) - len(ellipses))
     require(len(ellipses) < 2 and skipped >= 0, f"{len(entries)} ranges do not fit {x.shape}")
     ranges: list[slice] = []  # for each axis so far; what needs no data is applied at the end, as one layer
-    added, removed = [], []
+    added: list[int] = []
+    removed: list[int] = []
     for i, (start, stop, step) in enumerate(entries):
         axis = len(ranges)
         if i in ellipses:
@@ -73,10 +74,9 @@ def strided_slice(node: Node) -> Tensor:
         if i in indexed:
             removed.append(axis)
             start = 0 if i in marked("Begin") else start
-            x = _take(net, x, axis, start, 1) if _on_data(start) else x
-            ranges.append(
-                slice(None) if _on_data(start) else slice(start, None if start == -1 else start + 1)
-            )
+            if isinstance(start, Tensor):
+                x, start = _take(net, x, axis, start, 1), 0
+            ranges.append(slice(start, None if start == -1 else start + 1))
             continue
         if node.option("Offset"):
             stop = (
