@@ -1,10 +1,11 @@
 """Normalisation. `options` are those of `elementwise`: an activation, and how to store the result."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from aio_armnn import dims
-from aio_armnn.expressions import Expr
+from aio_armnn.expressions import Expr, where
+from aio_armnn.expressions.trigonometry import log1p
 from aio_armnn.graph import Tensor
 from aio_armnn.layers import Normalize
 from aio_armnn.layers.base import require
@@ -146,6 +147,13 @@ class NormalizationLayers(ReductionLayers):
         x = self._computable(x)
         top = self.reduce("max", x, axis, keepdims=True)
         shifted = self.elementwise(lambda value, largest: (value - largest) * beta, x, top)
-        total = self.reduce("sum", self.elementwise("exp", shifted), axis, keepdims=True)
+
+        def total(term: Callable[[Expr], Expr]) -> Tensor:
+            return self.reduce("sum", self.elementwise(term, shifted), axis, keepdims=True)
+
+        # The largest value's 1 is kept out of the sum, where it would round the small terms away.
+        smaller = total(lambda gap: where(gap.equals(0), 0, gap.math("exp")))
+        ties = total(lambda gap: gap.equals(0).cast(gap.dtype))
+        logarithm = self.elementwise(lambda rest, ones: log1p(rest + (ones - 1)), smaller, ties)
         options = _stored_like(x, {"quantization": quantization})
-        return self.sub(shifted, self.elementwise("log", total), **options)
+        return self.sub(shifted, logarithm, **options)

@@ -63,6 +63,13 @@ def test_quantized_layers_round_the_float_result(build, dtype, zero):
     assert np.abs(stored - (real / wanted.scale + zero).clip(limits.min, limits.max)).max() <= 0.51
 
 
+def test_log_softmax_keeps_a_tiny_logarithm():
+    actual = ours(lambda net, x: net.log_softmax(x), np.float32([[0, -18, -18], [5, 5, -np.inf]]))
+    np.testing.assert_allclose(
+        actual, [[-2 * np.exp(-18), -18, -18], [-np.log(2), -np.log(2), -np.inf]], 1e-6
+    )
+
+
 def test_any_and_all():
     flags = np.array([[True, False], [True, True], [False, False]])
     assert ours(lambda net, x: net.reduce("any", x, 1), flags).tolist() == [True, True, False]
