@@ -39,7 +39,9 @@ class T:
 
     @property
     def dtype(self):
-        return np.dtype({"int4": "int8", "resource": "int32"}.get(self.type, self.type))
+        return np.dtype(
+            {"int2": "int8", "int4": "int8", "uint4": "uint8", "resource": "int32"}.get(self.type, self.type)
+        )
 
     def __call__(self, *shape, **changes):
         return replace(self, shape=shape, **changes)
@@ -159,10 +161,11 @@ def _add_buffer(model, array):
 
 def _stored(t):
     values = np.array(t.value, t.dtype).ravel()
-    if t.type != "int4":
+    bits = {"int2": 2, "int4": 4, "uint4": 4}.get(t.type)
+    if bits is None:
         return values
-    nibbles = np.append(values, np.zeros(values.size % 2, np.int8)).view(np.uint8) & 15
-    return nibbles[::2] | nibbles[1::2] << 4
+    digits = np.unpackbits(values.view(np.uint8)[:, None], axis=1, count=bits, bitorder="little")
+    return np.packbits(digits, bitorder="little")
 
 
 def _set_options(operator, name, options):

@@ -31,7 +31,7 @@ from tests.tflite_format.cases import (
     weights,
 )
 from tests.tflite_format.engines import assert_as_accurate_as_litert, assert_matches_floats
-from tests.tflite_format.files import T, const, fed, given
+from tests.tflite_format.files import Subgraph, T, const, fed, given, pack
 
 QUANTIZED = (q8, r8), (qu8, ru8), (q16, r16)  # an input's type, and an output's with another scale
 SIGNED = (q8, r8), (q16, r16)
@@ -123,6 +123,11 @@ ELEMENTWISE = [
         for axis in (None, 1)
         for bits in (4, 8)
     ),
+    case("DEQUANTIZE", weights(3, 5, bits=2), out=f32),
+    case("DEQUANTIZE", const(T("uint4", (3, 5), 0.1, 6, bounds=(0, 15))), out=f32),
+    case("QUANTIZE", q16(5, 9), out=T("int32", scale=2**-12, zero=5)),
+    case("ADD", *[i32(3, 4, scale=0.5, zero=3)] * 2),
+    *(case(n, f16(3, 4), f16(4)) for n in ("ADD", "MUL")),
     *(case("FAKE_QUANT", f32(5, 9), min=-1.1, max=2.3, numBits=bits) for bits in (4, 8)),
 ]
 
@@ -161,6 +166,7 @@ DENSE = [
     quantized("CONV_2D", q8(*IMAGE), r8, weights(*KERNEL, axis=0, bits=4), 6, **window()),
     quantized("CONV_2D", qu8(*IMAGE), ru8, const(w_u8(*KERNEL)), 6, **DILATED),
     *(case("CONV_2D", f32(*IMAGE), weights(*KERNEL, axis=0), const(f32(6)), **w, **dynamic) for w in WINDOWS),
+    case("CONV_2D", f32(*IMAGE), weights(6, 1, 1, 4, axis=0), const(f32(6)), **window(), **dynamic),
     case("CONV_2D", f32(*IMAGE), weights(*KERNEL), const(f32(6)), **window(), **dynamic),
     *(
         case("DEPTHWISE_CONV_2D", f32(*IMAGE), const(f32(*DEPTHWISE)), const(f32(8)), **w)
@@ -399,3 +405,32 @@ INDEXING = [
 @pytest.mark.parametrize("run", [*ELEMENTWISE, *DENSE, *REDUCTIONS, *MOVEMENTS, *INDEXING])
 def test_operator_matches_litert(run, reference):
     run(reference)
+
+
+@pytest.mark.parametrize(
+    ("name", "padding", "expected"),
+    [
+        ("MaxPool3D", "VALID", [10]),
+        ("AveragePool3D", "VALID", [5]),
+        ("MaxPool3D", "SAME", [10, 11]),
+        ("AveragePool3D", "SAME", [5, 6.5]),
+    ],
+)
+def test_pool_3d(name, padding, expected, reference):
+    """LiteRT's package leaves these custom operators out. The cube of 2 x 2 x 3 counts from 0."""
+    options = {
+        "ksize": [1, 2, 2, 2, 1],
+        "strides": [1, 2, 2, 2, 1],
+        "padding": padding,
+        "data_format": "NDHWC",
+    }
+    graph = Subgraph()
+    graph.returns(graph.op(name, f32(1, 2, 2, 3, 1, value=np.arange(12), fed=True), out=f32, custom=options))
+    assert reference(pack(graph.model))(graph.samples())[0].ravel().tolist() == expected
+
+
+def test_old_dynamic_range_weights_are_signed(reference):
+    graph = Subgraph()
+    signed = T("uint8", (1, 2), scale=0.5, value=[254, 6])  # -1 and 3
+    graph.returns(graph.op("FULLY_CONNECTED", fed([[1, 1]], "float32"), signed, None, out=f32))
+    assert reference(pack(graph.model))(graph.samples())[0] == pytest.approx(2)

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.tflite_format.cases import RELU, RELU6, TANH, bias, case, f32, q8, r8, weights
-from tests.tflite_format.engines import assert_as_accurate_as_litert
+from tests.tflite_format.engines import assert_as_accurate_as_litert, assert_matches_floats
 from tests.tflite_format.files import T, const
 
 BATCH, TIME, INPUTS, UNITS, PROJECTED = 2, 5, 6, 8, 4
@@ -73,6 +73,15 @@ def basic_lstm():
     return case("LSTM", *inputs, f32(BATCH, UNITS), out=[f32] * 4, kernelType=1, **tanh)
 
 
+def quantized_basic_lstm():
+    unit, memory = T("uint8", scale=1 / 128, zero=128), T("int16", scale=2**-11)
+    matrix = T("uint8", (4 * UNITS, INPUTS + UNITS), 1 / 256, 128)
+    inputs = unit(BATCH, INPUTS), unit(BATCH, UNITS), const(matrix), bias(unit, matrix, 4 * UNITS)
+    outputs = [unit, memory, unit, T("int16", scale=2**-12)]
+    previous = memory(BATCH, UNITS, bounds=(-2048, 2048))
+    return case("LSTM", *inputs, previous, out=outputs, kernelType=1, check=assert_matches_floats, **tanh)
+
+
 FORMS = {}, {"coupled": True}, {"peephole": True}, {"projection": True, "peephole": True, "coupled": True}
 step, sequence, by_time = f32(BATCH, INPUTS), f32(BATCH, TIME, INPUTS), f32(TIME, BATCH, INPUTS)
 ORDERS = (sequence, False), (by_time, True)
@@ -86,6 +95,7 @@ CASES = [
     case("LSTM", step, *cell(), *states(), *norms(), **tanh),
     case("LSTM", step, *cell(), *states(), fusedActivationFunction=RELU, calls=3),
     basic_lstm(),
+    quantized_basic_lstm(),
     *(
         case(SEQUENCE, x, *cell(**f), *states(**f), timeMajor=major, **tanh)
         for x, major in ORDERS

@@ -11,6 +11,7 @@ from tests.tflite_format.engines import assert_matches_litert
 from tests.tflite_format.files import Subgraph, T, const, given, pack
 
 ROW = f32(3)
+ONE_STEP = {"padding": SAME, "strideH": 1, "strideW": 1}
 random = np.random.default_rng(0)
 
 
@@ -202,7 +203,12 @@ def test_shape_arithmetic_is_done_before_the_call(reference):
     assert next(iter(net.outputs.values())).shape == (n, 4 * height * width, 3)
 
 
-ONE_STEP = {"padding": SAME, "strideH": 1, "strideW": 1}
+def test_slice_from_the_end_by_an_open_size(reference):
+    main = Subgraph()
+    x, other = (main.operand(f32(3, signature=(-1,))) for _ in range(2))
+    start = main.op("SUB", given([2]), main.op("SHAPE", other, out=i32(1), outType=2), out=i32(1))
+    main.returns(main.op("STRIDED_SLICE", x, start, given([0]), given([1]), out=ROW, endMask=1))
+    assert_matches_litert(main.model, [[floats(5), floats(n)] for n in (1, 2, 4, 9)], reference)
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,8 @@ class Node:
     def weights(self, position: int) -> Tensor:
         """Old dynamic-range files mark their signed weights as uint8."""
         weights = self[position]
-        if self.dtype.kind == "f" and weights.dtype == UINT8:
+        symmetric = weights.quantization is not None and not any(weights.quantization.zero_points)
+        if self.dtype.kind == "f" and weights.dtype == UINT8 and symmetric:
             return self.net.reinterpret(self.net.cast(weights, INT8), weights.quantization)
         return weights
 
@@ -125,13 +126,6 @@ class Node:
     def quantization(self) -> Quantization | None:
         """Of the first output."""
         return self.outputs[0].quantization
-
-    @property
-    def scale(self) -> Quantization:
-        """Of the first output, where it must have one."""
-        if self.quantization is None:
-            raise ModelError("expected an output with a scale")
-        return self.quantization
 
     @property
     def stored(self) -> dict[str, Any]:

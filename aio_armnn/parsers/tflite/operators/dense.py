@@ -33,10 +33,14 @@ def _convolve(node: Node, weights: Tensor, axes: str) -> Tensor:
     groups = x.shape[-1] // weights.shape[-1]
     require(isinstance(groups, int), f"expected a fixed number of channels, got {x.shape}")
     options: dict[str, Any] = {"padding": node.padding, "groups": groups, **_steps(node, axes)}
-    # With one product a tap, a depthwise layer is faster in floats than after quantizing its input.
-    if _is_dynamic_range(x, weights) and groups == 1:
-        return node.net.dynamic_conv(x, weights, bias, activation=node.activation, **options)
-    return node.net.conv(x, weights, bias, **options, **node.stored)
+    # A depthwise layer has too few products for each value to repay quantizing it.
+    if not _is_dynamic_range(x, weights) or groups != 1:
+        return node.net.conv(x, weights, bias, **options, **node.stored)
+    if {*weights.shape[1:-1], *options["strides"]} == {1}:
+        # As a matrix product, each pixel gets a scale of its own, which is several times more accurate.
+        matrix = node.net.reshape(weights, (weights.shape[0], weights.shape[-1]))
+        return _product(node, x, _swapped(node.net, matrix))
+    return node.net.dynamic_conv(x, weights, bias, activation=node.activation, **options)
 
 
 def _conv(order: tuple[int, ...] | None, axes: str) -> Converter:

@@ -5,10 +5,11 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
+from aio_armnn.errors import ModelError
 from aio_armnn.expressions import Expr
 from aio_armnn.graph import Tensor
 from aio_armnn.parsers.tflite.node import Converter, Node
-from aio_armnn.tensor import FLOAT32
+from aio_armnn.tensor import FLOAT32, INT32, INT64
 
 # Operators that have the name of their function.
 _UNARY = "abs ceil cos elu exp floor hard_swish log neg relu relu6 round rsqrt sign sin sqrt square tanh"
@@ -17,6 +18,9 @@ _COMPARISONS = "equal not_equal less less_equal greater greater_equal"
 
 
 def _apply(node: Node, function: str | Callable[..., Expr], *operands: Tensor, **parameters: Any) -> Tensor:
+    if node.dtype in (INT32, INT64):  # plain arithmetic, whatever scales the file notes
+        plain = (node.net.reinterpret(x, None) for x in operands)
+        return node.net.elementwise(function, *plain, activation=node.activation, **parameters)
     return node.net.elementwise(function, *operands, **node.stored, **parameters)
 
 
@@ -34,6 +38,16 @@ def select(node: Node) -> Tensor:
 
 def right_shift(x: Expr, count: Expr) -> Expr:
     return x >> count.clip(0, x.dtype.itemsize * 8 - 1)
+
+
+def quantize(node: Node) -> Tensor:
+    wanted = node.quantization
+    if wanted is None:
+        raise ModelError("expected an output with a scale")
+    if node.dtype != INT32:
+        return node.net.quantize(node[0], wanted, node.dtype)
+    steps = node.net.elementwise(lambda real: (real * (1 / wanted.scale)).math("round").cast(INT32), node[0])
+    return node.net.add(steps, wanted.zero_point)
 
 
 def fake_quantize(node: Node) -> Tensor:
@@ -68,7 +82,7 @@ CONVERTERS: dict[str, Converter] = {
     "SELECT_V2": _function("where", 3),
     "BUCKETIZE": bucketize,
     "CAST": lambda node: node.net.cast(node[0], node.dtype),
-    "QUANTIZE": lambda node: node.net.quantize(node[0], node.scale, node.dtype),
+    "QUANTIZE": quantize,
     "DEQUANTIZE": lambda node: node.net.dequantize(node[0]),
     "FAKE_QUANT": fake_quantize,
 }

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from aio_armnn import dims
+from aio_armnn.dims import Dim, Open
 from aio_armnn.expressions import where
 from aio_armnn.graph import Tensor
 from aio_armnn.layers.base import require
@@ -23,6 +25,14 @@ def _on_data(*bounds: Any) -> bool:
 
 def _as_tensor(node: Node, bound: Any) -> Tensor:
     return bound if isinstance(bound, Tensor) else node.conversion.sizes.tensor(bound, node[1].dtype)
+
+
+def _from_start(bound: Any, length: Dim, step: int = 1) -> Any:
+    """`Network.slice` counts an open bound from the start, but here it may turn out to be negative."""
+    if not isinstance(bound, Open):
+        return bound
+    negative = dims.minimum(dims.maximum(-bound, 0), 1)
+    return dims.maximum(bound + negative * length, 0 if step > 0 else -1)
 
 
 def _take(net: Network, x: Tensor, axis: int, start: Tensor, count: Any) -> Tensor:
@@ -73,7 +83,7 @@ def strided_slice(node: Node) -> Tensor:
             continue
         if i in indexed:
             removed.append(axis)
-            start = 0 if i in marked("Begin") else start
+            start = 0 if i in marked("Begin") else _from_start(start, x.shape[axis])
             if isinstance(start, Tensor):
                 x, start = _take(net, x, axis, start, 1), 0
             ranges.append(slice(start, None if start == -1 else start + 1))
@@ -91,6 +101,7 @@ def strided_slice(node: Node) -> Tensor:
             x = net.dynamic_slice(x, axis, _as_tensor(node, start), _as_tensor(node, stop), step)
             ranges.append(slice(None))
         else:
+            start, stop = (_from_start(bound, x.shape[axis], step) for bound in (start, stop))
             ranges.append(slice(start, stop, step))
     y = net.slice(x, *ranges)
     y = net.squeeze(y, removed) if removed else y
