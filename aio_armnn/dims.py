@@ -45,7 +45,8 @@ class Open:
     def name(self) -> str | None:
         """What users see in `TensorInfo.shape`."""
         symbol = self.symbol
-        return None if symbol is None or symbol.startswith(_UNNAMED) else symbol
+        # A file may use one name for unrelated sizes, which primes then tell apart.
+        return None if symbol is None or symbol.startswith(_UNNAMED) else symbol.rstrip("\N{PRIME}")
 
     def __add__(self, other: Dim) -> Dim:
         return _sum([*self.terms.items(), *_terms(other).items()])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -62,6 +63,17 @@ class Function:
         scalar = Type(values.dtype)
         lanes = ", ".join(f"{scalar} {scalar.literal(value)}" for value in values.tolist())
         return Value(self, Type(values.dtype, len(values)), f"<{lanes}>")
+
+    def literal(self, values: Array) -> Pointer:
+        """A small table that is part of the code."""
+        name = f"table{hashlib.sha256(values.tobytes()).hexdigest()[:32]}"
+        text = "\\" + values.tobytes().hex("\\")
+        self.declarations[name] = f'@{name} = private constant [{values.nbytes} x i8] c"{text}", align 64'
+        return Pointer(self, values.dtype, f"@{name}")
+
+    def pin(self, vector: Value) -> Value:
+        """The same x86 vector, as a step that LLVM cannot regroup with the arithmetic around it."""
+        return self.emit(vector.type, f'call {vector.type} asm "", "=v,0"({vector}) memory(none) nounwind')
 
     def word(self, index: Index) -> Value:
         return index.cast(INT64) if isinstance(index, Value) else self.constant(index)

@@ -196,10 +196,10 @@ class Value:
         return self.function.emit(to, f"bitcast {self} to {to}")
 
     def shuffle(self, lanes: Sequence[int], other: Value | None = None) -> Value:
-        """Pick lanes of this vector followed by `other`."""
+        """Pick lanes of this vector followed by `other`. Lane -1 is any."""
         if other is None and list(lanes) == list(range(self.lanes)):
             return self
-        mask = ", ".join(f"i32 {lane}" for lane in lanes)
+        mask = ", ".join(f"i32 {max(lane, 0)}" for lane in lanes)
         second = f"{self.type} poison" if other is None else other
         text = f"shufflevector {self}, {second}, {Type(INT32, len(lanes))} <{mask}>"
         return self.function.emit(Type(self.dtype, len(lanes)), text)

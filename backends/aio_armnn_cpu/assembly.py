@@ -1,0 +1,107 @@
+"""Collecting kernels, constants and buffers into a compiled segment."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from aio_armnn import dims
+from aio_armnn.backend.layout import ALIGNMENT, overlaps
+from aio_armnn.dims import Dim, Shape
+from aio_armnn.graph import Graph, Tensor
+from aio_armnn.native import Function
+from aio_armnn.tensor import UINT8, Array, DType
+from aio_armnn_cpu.buffers import SLACK, Address, Buffer, Region, Storage
+from aio_armnn_cpu.codegen.kernel import Kernel
+from aio_armnn_cpu.target import Target
+
+
+class Launch(NamedTuple):
+    layer: str
+    kernel: str
+    table: tuple[Dim | Address, ...]
+    units: Dim
+    cost: Dim  # about so many vector instructions
+
+
+@dataclass(frozen=True)
+class Compiled:
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+    code: bytes
+    launches: tuple[Launch, ...]
+    constants: Array
+    constant_offsets: tuple[int, ...]
+    arena_sizes: tuple[Dim, ...]
+    arena_neighbours: list[list[int]]
+    failures: tuple[str, ...]  # the message for each status from 1 up
+
+
+class Assembly:
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.layer = ""  # the name that new launches get
+        self.launches: list[Launch] = []
+        self.functions: dict[str, Function] = {}
+        self._names: dict[str, str] = {}
+        self._constants: list[Array] = []
+        self._arena_sizes: list[Dim] = []
+        self._failures: list[str] = []
+
+    @contextmanager
+    def kernel(self, units: Dim, cost: Dim) -> Iterator[Kernel]:
+        """Write a kernel and launch it next. Kernels with the same code are compiled once."""
+        yield (k := Kernel(self.target))
+        name = self._names.setdefault(k.text("kernel"), f"kernel{len(self._names)}")
+        self.functions.setdefault(name, k)
+        self.launches.append(Launch(self.layer, name, tuple(k.table), units, cost))
+
+    def failure(self, message: str) -> int:
+        """The status that a kernel returns to fail the call with this `InputError`."""
+        self._failures.append(f"layer {self.layer!r}: {message}")
+        return len(self._failures)
+
+    def constant(self, value: Array) -> Buffer:
+        self._constants.append(value)
+        region = Region("constant", len(self._constants) - 1)
+        strides = dims.dense_strides(value.shape)
+        return Buffer(region, value.dtype, Storage(value.dtype), value.shape, strides, value=value)
+
+    def temporary(self, shape: Shape, dtype: DType, storage: Storage | None = None) -> Buffer:
+        """A buffer in the arena. It lives from the first launch that mentions it to the last."""
+        storage = storage or Storage(dtype)
+        origin, strides, size = storage.arrange(shape)
+        self._arena_sizes.append(size * storage.dtype.itemsize + SLACK)
+        return Buffer(Region("arena", len(self._arena_sizes) - 1), dtype, storage, shape, strides, origin)
+
+    def finish(self, graph: Graph) -> Compiled:
+        lifetimes: dict[Region, tuple[int, int]] = {}
+        for step, launch in enumerate(self.launches):
+            for entry in launch.table:
+                if isinstance(entry, Address):
+                    lifetimes[entry.region] = (lifetimes.get(entry.region, (step,))[0], step)
+        used = [Region("constant", n) in lifetimes for n in range(len(self._constants))]
+        sizes = [
+            (c.nbytes + -c.nbytes % ALIGNMENT) * use for c, use in zip(self._constants, used, strict=True)
+        ]
+        offsets = np.cumsum([0, *sizes]).tolist()
+        constants = np.zeros(offsets[-1], UINT8)
+        for value, offset, use in zip(self._constants, offsets, used, strict=False):
+            if use:
+                np.ndarray(value.shape, value.dtype, constants.data, offset)[...] = value
+        spans = [lifetimes.get(Region("arena", n), (-1, -2)) for n in range(len(self._arena_sizes))]
+        return Compiled(
+            graph.inputs,
+            graph.outputs,
+            self.target.machine.compile(self.functions),
+            tuple(self.launches),
+            constants,
+            tuple(offsets),
+            tuple(size if span[0] >= 0 else 0 for size, span in zip(self._arena_sizes, spans, strict=True)),
+            overlaps(spans),
+            tuple(self._failures),
+        )

@@ -1,0 +1,95 @@
+"""The multiply-add instructions. Each lane of a sum takes the products of `group` neighbouring values.
+
+All are exact for integers: x86's quicker `pmaddubsw` saturates, so it is not among them.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from aio_armnn.native import Pointer, Value
+from aio_armnn.tensor import FLOAT32, INT8, INT16, INT32, INT64, UINT8, Array, DType
+from aio_armnn_cpu.buffers import Storage
+from aio_armnn_cpu.target import Target
+
+
+@dataclass(frozen=True)
+class Dot:
+    data: DType
+    weights: DType
+    total: DType
+    group: int = 1
+    instruction: str | None = None
+    accumulates: bool = True  # or else the products need a register and an addition of their own
+
+    def __call__(self, total: Value, data: Value, weights: Value) -> Value:
+        if self.total.kind == "f":
+            return data.intrinsic("fmuladd", weights, total)
+        if self.instruction is None:
+            return total + data.cast(self.total) * weights.cast(self.total)
+        if self.accumulates:
+            return total.function.call(self.instruction, total.type, total, data, weights)
+        return total.function.pin(total + total.function.call(self.instruction, total.type, data, weights))
+
+    def lanes(self, target: Target) -> int:
+        return target.vector_bytes // self.total.itemsize
+
+    def broadcast(self, data: Pointer, lanes: int) -> Value:
+        """One group of values, in every lane."""
+        if self.group == 1:
+            return data.load().splat(lanes)
+        return data.view(INT32).load().splat(lanes).view(self.data)
+
+    def storage(self, dtype: DType, zero: int) -> Storage:
+        """How an input of this type and zero point is stored for the instruction."""
+        if self.data.kind == "f":
+            return Storage(self.data)
+        shift = (
+            int(np.iinfo(self.data).min - np.iinfo(dtype).min)
+            if self.data.itemsize == dtype.itemsize
+            else -zero
+        )
+        return Storage(self.data, shift, fill=zero + shift)
+
+
+def for_floats(dtype: DType = FLOAT32) -> Dot:
+    return Dot(dtype, dtype, dtype)
+
+
+def for_bytes(target: Target) -> Dot | None:
+    bits = 8 * target.vector_bytes
+    if target.has("avx512vnni", "avxvnni"):
+        return Dot(UINT8, INT8, INT32, 4, f"llvm.x86.avx512.vpdpbusd.{bits}")
+    if target.has("dotprod"):
+        return Dot(INT8, INT8, INT32, 4, "llvm.aarch64.neon.sdot.v4i32.v16i8")
+    return None
+
+
+def for_words(target: Target) -> Dot:
+    bits = 8 * target.vector_bytes
+    if target.has("avx512vnni", "avxvnni"):
+        return Dot(INT16, INT16, INT32, 2, f"llvm.x86.avx512.vpdpwssd.{bits}")
+    if target.is_avx:
+        name = "llvm.x86.avx2.pmadd.wd" if bits == 256 else "llvm.x86.avx512.pmaddw.d.512"
+        return Dot(INT16, INT16, INT32, 2, name, accumulates=False)
+    return Dot(INT16, INT16, INT32, accumulates=not target.machine.is_x86)
+
+
+def choose(target: Target, dtype: DType, weights: Array, may_centre: bool) -> Dot:
+    """For inputs of `dtype`, and weights less their zero point as (outputs, products).
+
+    With `may_centre`, weights that span no more than a byte's range count as bytes.
+    """
+    if dtype.kind == "f":
+        return for_floats(dtype)
+    low, high = int(weights.min(initial=0)), int(weights.max(initial=0))
+    bytewise = high - low < 256 if may_centre else low >= -128 and high < 128
+    if dtype.itemsize == 1 and bytewise and (dot := for_bytes(target)):
+        return dot
+    # 8-bit inputs have an int32 result, which may wrap on the way. Wider ones must never overflow.
+    small = dtype == INT16 and int(np.abs(weights).sum(axis=1).max(initial=0)) < 2**16
+    if (dtype.itemsize == 1 or small) and low >= -(2**15) and high < 2**15:
+        return for_words(target)
+    return Dot(INT64, INT64, INT64)

@@ -1,0 +1,1 @@
+"""The kernels, one algorithm a file. Each function adds launches to an `Assembly`."""

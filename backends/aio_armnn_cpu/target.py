@@ -1,0 +1,76 @@
+"""What kernels need to know about a processor. One source serves all of them through this."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from aio_armnn.errors import BackendError
+from aio_armnn.native.machine import Machine
+
+_AVX2 = frozenset({"avx2", "fma", "f16c", "bmi2"})
+_AVX512 = _AVX2 | {"avx512f", "avx512bw", "avx512dq", "avx512vl"}
+
+
+@dataclass(frozen=True)
+class Target:
+    machine: Machine
+    vector_bytes: int
+    registers: int
+    l1_bytes: int = 32 << 10
+    l2_bytes: int = 512 << 10
+
+    @property
+    def lanes(self) -> int:
+        """32-bit values in a vector."""
+        return self.vector_bytes // 4
+
+    @property
+    def is_avx(self) -> bool:
+        return self.has("avx2")
+
+    def has(self, *features: str) -> bool:
+        """Whether it has any of them."""
+        return not self.machine.features.isdisjoint(features)
+
+    @property
+    def identity(self) -> str:
+        return f"{self.machine.identity} {self.vector_bytes} {self.registers} {self.l1_bytes} {self.l2_bytes}"
+
+
+def available() -> dict[str, Target]:
+    """The forms of the kernels that this processor can run, best first."""
+    host, caches = Machine.host(), _cache_sizes()
+    targets = {}
+    if host.features >= _AVX512:
+        targets["avx512"] = Target(host, 64, 32, *caches)
+    if host.features >= _AVX2:
+        # Beside AVX-512, "avx2" stands for a processor of the generation before.
+        narrow = replace(host, features=_AVX2) if targets else host
+        targets["avx2"] = Target(narrow, 32, 16, *caches)
+    if host.triple.startswith(("aarch64", "arm64")):
+        targets["neon"] = Target(host, 16, 32, *caches)
+    targets["portable"] = Target(Machine.baseline(), 16, 16, *caches)
+    return targets
+
+
+def choose(name: str | None) -> Target:
+    """The named form, or that of `AIO_ARMNN_CPU`, or the best."""
+    targets = available()
+    name = name or os.environ.get("AIO_ARMNN_CPU") or next(iter(targets))
+    if name not in targets:
+        raise BackendError(f"expected a CPU target that this processor runs, {list(targets)}, got {name!r}")
+    return targets[name]
+
+
+def _cache_sizes() -> tuple[int, int]:
+    sizes = {1: Target.l1_bytes, 2: Target.l2_bytes}
+    for cache in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*"):
+        with suppress(OSError, ValueError):
+            if (cache / "type").read_text().strip() != "Instruction":
+                sizes[int((cache / "level").read_text())] = (
+                    int((cache / "size").read_text().strip("K\n")) << 10
+                )
+    return sizes[1], sizes[2]
