@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 Converter: TypeAlias = Callable[["Node"], Tensor | Sequence[Tensor]]
 
+_MOST_SIZES = 128
 _CLAMPS: dict[int, Activation] = {
     ActivationFunctionType.NONE: None,
     ActivationFunctionType.RELU: "relu",
@@ -83,7 +84,13 @@ class Node:
     def sizes(self, position: int) -> list[Any]:
         """An input's values as dimensions. Those that depend on data are measured during the call."""
         known = self.known(position)
-        return list(self.net.measure(self[position])) if known is None else known
+        return list(self.net.measure(self.short(position))) if known is None else known
+
+    def short(self, position: int) -> Tensor:
+        """An input that has a number or two for each axis of a tensor."""
+        x = self[position]
+        require(not dims.below(_MOST_SIZES, dims.product(x.shape)), f"expected a few sizes, got {x.shape}")
+        return x
 
     def pairs(self, position: int) -> list[tuple[Any, Any]]:
         """Amounts before and after each axis."""

@@ -16,7 +16,11 @@ def reshape(node: Node) -> Tensor:
         shape = node.option("NewShape", ())
         return node.net.reshape(node[0], () if shape == (0,) else shape)  # old files write a scalar as [0]
     known = node.known(1)
-    return node.net.dynamic_reshape(node[0], given) if known is None else node.net.reshape(node[0], known)
+    return (
+        node.net.dynamic_reshape(node[0], node.short(1))
+        if known is None
+        else node.net.reshape(node[0], known)
+    )
 
 
 def squeeze(node: Node) -> Tensor:
@@ -33,6 +37,12 @@ def squeeze(node: Node) -> Tensor:
 def concatenate(node: Node) -> Tensor:
     y = node.net.concat(node.operands, node.option("Axis"), quantization=node.quantization)
     return node.net.elementwise("identity", y, **node.stored) if node.activation else y
+
+
+def unpack(node: Node) -> list[Tensor]:
+    """The number of outputs fixes the axis, even where the file leaves it open."""
+    axis = node.option("Axis")
+    return [node.net.squeeze(part, axis) for part in node.net.split(node[0], [1] * len(node.outputs), axis)]
 
 
 def pad(node: Node) -> Tensor:
@@ -78,7 +88,7 @@ CONVERTERS: dict[str, Converter] = {
     "TILE": lambda node: node.net.tile(node[0], node.sizes(1)),
     "CONCATENATION": concatenate,
     "PACK": lambda node: node.net.stack(node.operands, node.option("Axis"), quantization=node.quantization),
-    "UNPACK": lambda node: node.net.unstack(node[0], node.option("Axis")),
+    "UNPACK": unpack,
     "SPLIT": lambda node: node.net.split(node[1], len(node.outputs), node.integer(0)),
     "SPLIT_V": lambda node: node.net.split(node[0], node.sizes(1), node.integer(2)),
     "PAD": pad,

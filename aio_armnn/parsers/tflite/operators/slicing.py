@@ -16,7 +16,7 @@ _ENDLESS = 2**31 - 1
 def _bounds(node: Node, position: int) -> list[Any]:
     """Each is a number, an open dimension or, where it depends on data, a scalar tensor."""
     known = node.known(position)
-    return node.net.unstack(node[position]) if known is None else known
+    return node.net.unstack(node.short(position)) if known is None else known
 
 
 def _on_data(*bounds: Any) -> bool:
