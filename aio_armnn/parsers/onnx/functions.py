@@ -109,8 +109,8 @@ def standard_body(
     elif versions := schema.function_opset_versions:  # type: ignore[attr-defined]
         data = schema.get_function_with_opset_version(min(versions))  # type: ignore[attr-defined]
     else:
-        raise UnsupportedError(f"this operator is not supported at opset {opset}: export with a newer one")
-    body = FunctionProto.FromString(data)
+        raise UnsupportedError(f"the operator is not supported at opset {opset}: export without it")
+    body: FunctionProto = FunctionProto.FromString(data)
     require(body.node, "the inputs or attributes do not fit the operator's definition")
     body.attribute_proto.extend(a.default_value for a in schema.attributes.values() if a.default_value.type)
     return body

@@ -1,42 +1,52 @@
 """A whole model: what it needs, its inputs and its outputs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from onnx import FunctionProto, ModelProto, TensorProto, ValueInfoProto, defs, numpy_helper
+from onnx import FunctionProto, ModelProto, TensorProto, ValueInfoProto, defs
 
 from aio_armnn.errors import UnsupportedError
 from aio_armnn.layers.base import require
 from aio_armnn.network import Network
 from aio_armnn.parsers.onnx import functions
 from aio_armnn.parsers.onnx.node import CONVERTERS
+from aio_armnn.parsers.onnx.open_sizes import OpenSizes, Retied
+from aio_armnn.parsers.onnx.operators.sequences import refuse_sequences
 from aio_armnn.parsers.onnx.scope import Scope, Shared, blaming
 from aio_armnn.parsers.onnx.tensors import Storage, numpy_type
-from aio_armnn.tensor import FLOAT16, Array
+from aio_armnn.tensor import FLOAT16, DType
 
 
-def convert(model: ModelProto, folder: Path | None = None, bound: Mapping[str, Array] = {}) -> Network:
+def convert(model: ModelProto, folder: Path | None = None, bound: Sequence[TensorProto] = ()) -> Network:
     """`bound` gives values to some of the inputs, which become constants."""
-    with blaming("the ONNX model"):
+    with blaming():
         local = {functions.operator_name(function): function for function in model.functions}
         _check(model, local)
-        net = Network()
-        scope = Scope(net, Shared(Storage(folder), local), functions.opsets(model.opset_import))
-        for value in true_inputs(model):
-            with blaming(f"input {value.name!r}"), net.scope(value.name):
-                if value.name in bound:
-                    scope.stored[value.name] = numpy_helper.from_array(bound[value.name])
-                else:
-                    dtype = numpy_type(_element_type(value))
-                    scope.values[value.name] = net.dequantize(net.input(value.name, _shape(value), dtype))
-        for value, y in zip(model.graph.output, scope.run(model.graph), strict=True):
-            with blaming(f"output {value.name!r}"), net.scope(value.name):
-                half = value.HasField("type") and _element_type(value) == TensorProto.FLOAT16
-                if value.name not in net.outputs:
-                    net.output(value.name, net.cast(y, FLOAT16) if half else y)
-        net.files = scope.shared.storage.files
-        _drop_unused_layers(net)
-        return net
+        open_sizes = OpenSizes()
+        while True:
+            with suppress(Retied):
+                shared = Shared(Storage(folder), local, open_sizes)
+                return _build(model, Scope(Network(), shared, functions.opsets(model.opset_import)), bound)
+
+
+def _build(model: ModelProto, scope: Scope, bound: Sequence[TensorProto]) -> Network:
+    net = scope.net
+    scope.stored.update({proto.name: proto for proto in bound})
+    inputs = [value for value in true_inputs(model) if value.name not in scope.stored]
+    shapes = scope.shared.open_sizes.shapes(inputs)
+    for value in inputs:
+        with blaming(f"input {value.name!r}"), net.scope(value.name):
+            x = net.input(value.name, shapes[value.name], _element_type(value))
+            scope.values[value.name] = net.dequantize(x)
+    for value, y in zip(model.graph.output, refuse_sequences(scope.run(model.graph)), strict=True):
+        with blaming(f"output {value.name!r}"), net.scope(value.name):
+            half = value.type.tensor_type.elem_type and _element_type(value) == FLOAT16
+            if value.name not in net.outputs:
+                net.output(value.name, net.cast(y, FLOAT16) if half else y)
+    net.files = scope.shared.storage.files
+    _drop_unused_layers(net)
+    return net
 
 
 def true_inputs(model: ModelProto) -> list[ValueInfoProto]:
@@ -65,25 +75,12 @@ def _check(model: ModelProto, local: Mapping[str, FunctionProto]) -> None:
         raise UnsupportedError(f"unsupported operators: {', '.join(sorted(missing))}; export without them")
 
 
-def _element_type(value: ValueInfoProto) -> int:
+def _element_type(value: ValueInfoProto) -> DType:
     kind = value.type.WhichOneof("value")
     require(kind, "expected a type, but it has none")
     if kind != "tensor_type":
         raise UnsupportedError(f"expected a tensor, got a {kind}: export the model with tensors only")
-    return value.type.tensor_type.elem_type
-
-
-def _shape(value: ValueInfoProto) -> list[int | str | None]:
-    if not value.type.tensor_type.HasField("shape"):
-        raise UnsupportedError("expected a known number of axes: export the model with a shape for it")
-    shape: list[int | str | None] = []
-    for size in value.type.tensor_type.shape.dim:
-        name = size.dim_param
-        if size.HasField("dim_value") and size.dim_value >= 0:
-            shape.append(size.dim_value)
-        else:
-            shape.append(None if name in ("", "None", "-1", *shape) or name.startswith("?") else name)
-    return shape
+    return numpy_type(value.type.tensor_type.elem_type)
 
 
 def _drop_unused_layers(net: Network) -> None:
@@ -91,7 +88,7 @@ def _drop_unused_layers(net: Network) -> None:
     needed = set(net.outputs.values())
     kept = []
     for layer in reversed(net.layers):
-        if needed.intersection(layer.outputs):
+        if layer.binds or needed.intersection(layer.outputs):
             needed.update(layer.inputs)
             kept.append(layer)
     net.layers[:] = reversed(kept)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
@@ -17,10 +17,13 @@ from aio_armnn.graph import Tensor
 from aio_armnn.layers.base import require
 from aio_armnn.network import Network
 from aio_armnn.parsers.onnx import functions, operators
-from aio_armnn.parsers.onnx.node import CONVERTERS, TAKES_QUANTIZED, Node
+from aio_armnn.parsers.onnx.node import CONVERTERS, NeedsConstant, Node, Stored
+from aio_armnn.parsers.onnx.open_sizes import OpenSizes
+from aio_armnn.parsers.onnx.operators.elementwise import FORMULAS
 from aio_armnn.parsers.onnx.tensors import Storage
 from aio_armnn.tensor import Array
 
+_BROADCASTING = {*FORMULAS, "Einsum", "Expand", "MatMul", "Pow"}
 # What NumPy, onnx and the converters raise when a file holds something that makes no sense.
 _NONSENSE = (
     ArithmeticError,
@@ -36,15 +39,15 @@ _NONSENSE = (
 
 
 @contextmanager
-def blaming(place: str) -> Iterator[None]:
-    """Say where in the model an error arose."""
+def blaming(place: str = "") -> Iterator[None]:
+    """Say where in the model an error arose, and let none escape that is not ours."""
     try:
         yield
     except Error as error:
-        error.args = (f"{place}: {error}",)
+        error.args = (f"{place}: {error}",) if place else error.args
         raise
     except _NONSENSE as error:
-        raise ModelError(f"{place} is malformed ({error}): export the model again") from error
+        raise ModelError(f"{place or 'the file'} is malformed ({error}): export the model again") from error
 
 
 @dataclass
@@ -53,7 +56,11 @@ class Shared:
 
     storage: Storage
     functions: Mapping[str, FunctionProto]
+    open_sizes: OpenSizes
     sizes: dict[Tensor, Array] = field(default_factory=dict)  # see `Node.known`
+    rebuilders: dict[Tensor, Callable[[Stored], Tensor]] = field(default_factory=dict)  # see `Quantized`
+    labelled: dict[Tensor, Tensor] = field(default_factory=dict)  # bare integers, and the same with a scale
+    declared: dict[Tensor, int] = field(default_factory=dict)  # the ONNX types of stored tensors
 
 
 @dataclass
@@ -79,47 +86,58 @@ class Scope:
 
     def constant(self, proto: TensorProto | SparseTensorProto) -> Tensor:
         array = self.shared.storage.read(proto)
-        return self.net.constant(array, array.dtype)
+        tensor = self.net.constant(array, array.dtype)
+        self.shared.declared[tensor] = (proto if isinstance(proto, TensorProto) else proto.values).data_type
+        return tensor
 
-    def sources(self, x: Tensor) -> frozenset[str]:
-        """The inputs of the model on whose values `x` depends."""
-        needed = {x}
-        for layer in reversed(self.net.layers):
-            if needed.intersection(layer.outputs):
-                needed.update(layer.inputs)
-        return frozenset(name for name, tensor in self.net.inputs.items() if tensor in needed)
+    @contextmanager
+    def _tracing(self) -> Iterator[None]:
+        """Follow a value that had to be constant back to the inputs, out of one body after another."""
+        try:
+            yield
+        except NeedsConstant as error:
+            for layer in reversed(self.net.layers):
+                if error.tensors.intersection(layer.outputs):
+                    error.tensors.update(layer.inputs)
+            error.inputs = frozenset(name for name, x in self.net.inputs.items() if x in error.tensors)
+            raise
 
     def run(self, graph: GraphProto) -> list[Tensor]:
         """Build a graph whose inputs are in `values`, and give its outputs."""
         self.stored.update({proto.name: proto for proto in graph.initializer})
         self.stored.update({proto.values.name: proto for proto in graph.sparse_initializer})
-        return self._walk(graph.node, [output.name for output in graph.output])
+        return [self._real(y) for y in self._walk(graph.node, [output.name for output in graph.output])]
+
+    def _real(self, x: Tensor) -> Tensor:
+        return self.net.dequantize(x) if x.quantization else x
+
+    def branch(self, graph: GraphProto, *inputs: Tensor) -> list[Tensor]:
+        """Build a branch or a loop's body, which sees this scope's names."""
+        names = [value.name for value in graph.input]
+        require(len(names) == len(inputs), f"expected a body with {len(inputs)} inputs, got {names}")
+        return replace(self, outer=self, values=dict(zip(names, inputs, strict=True)), stored={}).run(graph)
 
     def _walk(self, nodes: Sequence[NodeProto], outputs: Sequence[str]) -> list[Tensor]:
         for proto in functions.ordered(nodes, outputs):
             name = self.prefix + str(proto.name or next(filter(None, proto.output)))
-            with blaming(f"node {name!r} ({proto.op_type})"), self.net.scope(name):
+            with blaming(f"node {name!r} ({proto.op_type})"), self.net.scope(name), self._tracing():
                 results = self._convert(proto, name)
-                missing = list(filter(None, proto.output[len(results) :]))
-                require(not missing, f"expected at most {len(results)} outputs, got also {missing}")
-            self.values.update(zip(proto.output, results, strict=False))
-        return [self._plain(self[name]) for name in outputs]
+                missing = [output for output in proto.output if output and output not in results]
+                require(not missing, f"the operator has no outputs to call {missing}")
+            self.values.update(results)
+        return [self[name] for name in outputs]
 
-    def _plain(self, x: Tensor) -> Tensor:
-        return self.net.dequantize(x) if x.quantization else x
-
-    def _convert(self, proto: NodeProto, name: str) -> Sequence[Tensor]:
+    def _convert(self, proto: NodeProto, name: str) -> dict[str, Tensor]:
         operator = functions.operator_name(proto)
         inputs = [self[name] if name else None for name in proto.input]
-        if operator not in TAKES_QUANTIZED:
-            inputs = [x and self._plain(x) for x in inputs]
         given = self._attributes(proto)
         opset = self.opsets.get(functions.domain(proto), 1)
         if operator in self.shared.functions:
-            return self._call(self.shared.functions[operator], inputs, given, name)
+            return self._call(self.shared.functions[operator], proto, inputs, name)
         if operator not in CONVERTERS:
-            return self._call(functions.standard_body(proto, given, inputs, opset), inputs, given, name)
-        node = Node(self, operator, opset, proto.output)
+            inputs = [x and self._real(x) for x in inputs]
+            return self._call(functions.standard_body(proto, given, inputs, opset), proto, inputs, name)
+        node = Node(self, name, operator, opset, proto.output)
         while inputs and inputs[-1] is None:
             inputs.pop()
         attributes = {key: _python_value(attribute) for key, attribute in given.items()}
@@ -128,8 +146,10 @@ class Scope:
                 f"the attributes {unknown} are not supported: export with opset 7 or later"
             )
         result = operators.on_sizes(node, inputs, attributes)
-        result = result or CONVERTERS[operator](node, *inputs, **attributes)
-        return [result] if isinstance(result, Tensor) else result
+        results = [result] if result else node.build(inputs, attributes)
+        if operator in _BROADCASTING:
+            self.shared.open_sizes.note_broadcast([x.shape for x in inputs if x], results[0].shape)
+        return dict(zip(proto.output, results, strict=False))
 
     def _attributes(self, proto: NodeProto) -> dict[str, AttributeProto]:
         """Inside a function, an attribute may refer to one of the caller's, who may have left it out."""
@@ -139,14 +159,16 @@ class Scope:
         return {name: attribute for name, attribute in found.items() if attribute is not None}
 
     def _call(
-        self, body: FunctionProto, inputs: list[Tensor | None], given: dict[str, AttributeProto], name: str
-    ) -> list[Tensor]:
-        arguments = {default.name: default for default in body.attribute_proto} | given
+        self, body: FunctionProto, call: NodeProto, inputs: list[Tensor | None], name: str
+    ) -> dict[str, Tensor]:
+        arguments = {default.name: default for default in body.attribute_proto} | self._attributes(call)
         opsets = {**self.opsets, **functions.opsets(body.opset_import)}
         inner = Scope(self.net, self.shared, opsets, None, arguments, f"{name}/")
         inner.values.update({key: x for key, x in zip(body.input, inputs, strict=False) if x})
         absent = set(body.input) - set(inner.values)
-        return inner._walk([functions.without(node, absent) for node in body.node], body.output)
+        wanted = {outer: own for outer, own in zip(call.output, body.output, strict=False) if outer}
+        results = inner._walk([functions.without(node, absent) for node in body.node], [*wanted.values()])
+        return dict(zip(wanted, results, strict=True))
 
 
 @cache

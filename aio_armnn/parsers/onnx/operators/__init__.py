@@ -1,6 +1,23 @@
 """The converters, by family. Importing a family registers its operators."""
 
-from aio_armnn.parsers.onnx.operators import dense, elementwise, movement, normalization, spatial
+from aio_armnn.parsers.onnx.operators import (  # noqa: F401
+    control,
+    dense,
+    elementwise,
+    indexing,
+    microsoft,
+    movement,
+    normalization,
+    quantized,
+    recurrent,
+    reduction,
+    resize,
+    sampling,
+    selection,
+    sequences,
+    signal,
+    spatial,
+)
 from aio_armnn.parsers.onnx.operators.sizes import on_sizes
 
-__all__ = ["dense", "elementwise", "movement", "normalization", "on_sizes", "spatial"]
+__all__ = ["on_sizes"]

@@ -15,12 +15,12 @@ from aio_armnn.parsers.onnx.tensors import numpy_type
 from aio_armnn.tensor import BOOL, Array
 
 
-@converts("Shape", quantized=True)
+@converts("Shape", quantized="moves")
 def shape(node: Node, x: Tensor, start: int = 0, end: int | None = None) -> Tensor:
     return node.sizes(x.shape[start:end])
 
 
-@converts("Size", quantized=True)
+@converts("Size", quantized="moves")
 def size(node: Node, x: Tensor) -> Tensor:
     return node.sizes(dims.product(x.shape))
 
@@ -86,10 +86,10 @@ _MOVEMENTS = (
 def on_sizes(node: Node, inputs: Sequence[Tensor | None], attributes: dict[str, Any]) -> Tensor | None:
     """The result of an operator whose inputs are sizes, some of them open; `None` for any other."""
     given = [x for x in inputs if x]
-    if not any(x in node.scope.shared.sizes for x in given):
+    if not any(x in node.shared.sizes for x in given):
         return None
     values = [known for x in given if (known := node.known(x)) is not None]
-    if node.operator in ("Cast", "CastLike") and given[0] in node.scope.shared.sizes:
+    if node.operator in ("Cast", "CastLike") and given[0] in node.shared.sizes:
         dtype = given[1].dtype if given[1:] else numpy_type(attributes["to"])
         if dtype == BOOL:
             return node.sizes(np.frompyfunc(lambda a: 1 - _equal(a, 0), 1, 1)(values[0]), BOOL)
