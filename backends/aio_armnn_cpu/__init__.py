@@ -5,7 +5,7 @@ from pathlib import Path
 from aio_armnn.backend import Backend, Options, QueueDescriptor, Workload
 from aio_armnn.cache import source_digest
 from aio_armnn.graph import Graph, Layer
-from aio_armnn_cpu import lowering
+from aio_armnn_cpu import lowering, rules
 from aio_armnn_cpu.assembly import Compiled
 from aio_armnn_cpu.target import choose
 from aio_armnn_cpu.workload import CpuWorkload, Linked
@@ -16,11 +16,11 @@ class CpuAcc(Backend):
     preference = 10
 
     def __init__(self, target: str | None = None) -> None:
-        """`target` is "avx512", "avx2", "neon" or "portable"; by default the best that this processor runs."""
+        """`target` is "avx512", "avx2", "neon" or "portable"; by default the best for this processor."""
         self.target = choose(target)
 
     def declines(self, layer: Layer) -> str | None:
-        return lowering.refusal(layer)
+        return rules.refusal(layer)
 
     def fuses(self, producer: Layer, consumer: Layer) -> bool:
         return True
@@ -29,7 +29,7 @@ class CpuAcc(Backend):
         return f"{source_digest(Path(__file__).parent)} {self.target.identity}"
 
     def compile(self, segment: Graph, options: Options) -> Compiled:
-        return lowering.lower(segment, self.target).finish(segment)
+        return lowering.lower(segment, self.target, rules.apply).finish(segment)
 
     def load(self, compiled: Compiled) -> Linked:
         return Linked(compiled)

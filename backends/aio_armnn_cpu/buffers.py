@@ -50,7 +50,7 @@ class Storage:
         return Storage(self.dtype, self.shift, halo, fill, self.overread or other.overread)
 
     def arrange(self, shape: Shape) -> tuple[Dim, Shape, Dim]:
-        """The first element's offset, the strides and the size. The halo after a row is that before the next."""
+        """The first element's offset, the strides and the size. Neighbouring rows share a halo."""
         halo = (0, *self.halo, 0) if self.halo else (0,) * len(shape)
         padded = tuple(size + extra for size, extra in zip(shape, halo, strict=True))
         strides = dims.dense_strides(padded)

@@ -54,7 +54,7 @@ class DenseLayer:
         )
 
     def _loops(self) -> tuple[list[int], int]:
-        """The spatial axes that need a loop of their own, and how many inputs lie side by side within them."""
+        """The spatial axes that need a loop each, and how many inputs lie side by side within them."""
         if self._window is None:
             return [], self._depth
         axes = list(range(len(self._window.size)))

@@ -1,0 +1,92 @@
+"""Which kernel computes each kind of layer."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from aio_armnn import layers
+from aio_armnn.graph import Layer
+from aio_armnn.tensor import FLOAT16, INT32
+from aio_armnn_cpu.codegen.render import obstacle
+from aio_armnn_cpu.codegen.streams import Result
+from aio_armnn_cpu.dense import has_constant_weights
+from aio_armnn_cpu.kernels.elementwise import copy, elementwise
+from aio_armnn_cpu.kernels.reduction import pool, reduce, softmax
+from aio_armnn_cpu.kernels.resample import resample
+from aio_armnn_cpu.lowering import GATHERING, Lowering, Rule
+
+
+def _elementwise(lowering: Lowering, layer: Layer) -> None:
+    assert isinstance(layer.op, layers.Elementwise)
+    operands = list(map(lowering.input, layer.inputs))
+    elementwise(lowering.assembly, Result.of(layer.op.formula, operands, lowering.output(layer.output)))
+
+
+def _reshape(lowering: Lowering, layer: Layer) -> None:
+    lowering.alias(layer.output, lowering.input(layer.inputs[0]).reshape(layer.output.shape))
+
+
+def _movement(lowering: Lowering, layer: Layer) -> None:
+    assert isinstance(layer.op, layers.Movement)
+    output = lowering.output(layer.output)
+    for source, shape, read, write in layer.op.moves(*(x.shape for x in layer.inputs)):
+        part = output if isinstance(layer.op, GATHERING) else output.view(shape, write.strides, write.offset)
+        copy(
+            lowering.assembly,
+            lowering.input(layer.inputs[source]).view(shape, read.strides, read.offset),
+            part,
+        )
+
+
+def _rank(lowering: Lowering, layer: Layer) -> None:
+    rank = lowering.assembly.constant(np.array(layer.inputs[0].rank, INT32))
+    copy(lowering.assembly, rank, lowering.output(layer.output))
+
+
+def _with_epilogue(kernel: Callable[..., None]) -> Rule:
+    def rule(lowering: Lowering, layer: Layer) -> None:
+        parts = layer.parts
+        kernel(lowering.assembly, parts.op, *map(lowering.input, parts.inputs), lowering.result(layer))
+
+    return rule
+
+
+_FUSIBLE: dict[type[Any], Rule] = {
+    layers.Dense: Lowering.dense,
+    layers.Pool: _with_epilogue(pool),
+    layers.Reduce: _with_epilogue(reduce),
+    layers.Softmax: _with_epilogue(softmax),
+    layers.Resample: _with_epilogue(resample),
+}
+_RULES: dict[type[Any], Rule] = {
+    **_FUSIBLE,
+    layers.Elementwise: _elementwise,
+    layers.Reshape: _reshape,
+    layers.Movement: _movement,
+    layers.Rank: _rank,
+}
+
+
+def _find(layer: Layer) -> Rule | None:
+    rules = _FUSIBLE if isinstance(layer.op, layers.Fused) else _RULES
+    return next((rules[kind] for kind in type(layer.parts.op).__mro__ if kind in rules), None)
+
+
+def apply(lowering: Lowering, layer: Layer) -> None:
+    rule = _find(layer)
+    assert rule is not None
+    rule(lowering, layer)
+
+
+def refusal(layer: Layer) -> str | None:
+    op, inputs, epilogue, _ = layer.parts
+    if _find(layer) is None:
+        return f"it has no kernel for {op.kind}{' with an epilogue' * isinstance(layer.op, layers.Fused)}"
+    if isinstance(op, layers.Elementwise):
+        return obstacle(op.formula)
+    if isinstance(op, tuple(_FUSIBLE)) and inputs[0].dtype == FLOAT16:
+        return "it computes in float32, not in float16"
+    if isinstance(op, layers.Dense) and not has_constant_weights(layer.parts):
+        return "the weights are not constant"
+    return obstacle(epilogue)
