@@ -83,9 +83,13 @@ class ControlLayers(MeasuredLayers):
         require(
             rows and all(x.rank for x in rows), "expected at least one sequence, with an axis to run along"
         )
+        if all(x.shape[0] == 1 for x in rows):  # a streaming model's one step needs no loop
+            results = list(map(self.tensor, body(*starts, *(self.squeeze(x, 0) for x in rows))))
+            _require_states(starts, results)
+            return [*results[: len(starts)], *(self.expand_dims(y, 0) for y in results[len(starts) :])]
         parameters = [*map(_parameter, starts), *(_parameter(x, x.shape[1:]) for x in rows)]
         graph = self._trace(body, parameters)
-        _require_alike(starts, graph.outputs[: len(starts)], "the states before and after a step")
+        _require_states(starts, graph.outputs)
         steady = all(a.shape == b.shape for a, b in zip(starts, graph.outputs, strict=False))
         if graph.binds or not steady:
             return self._scan_step_by_step(body, starts, rows, reverse)
@@ -122,7 +126,7 @@ class ControlLayers(MeasuredLayers):
 
         def step(*carried: Tensor) -> list[Tensor]:
             results = list(map(self.tensor, body(*carried)))
-            _require_alike(starts, results[: len(starts)], "the states before and after a step")
+            _require_states(starts, results)
             return [self.scalar(condition(*results[: len(starts)]), BOOL), *results]
 
         graph, fresh = self._trace_until_steady(step, starts)
@@ -169,6 +173,10 @@ def _stacked_scales(results: Sequence[Tensor], states: int) -> list[Quantization
         q.along(q.axis + 1) if q and q.axis is not None and slot >= states else q
         for slot, q in enumerate(y.quantization for y in results)
     ]
+
+
+def _require_states(states: Sequence[Tensor], results: Sequence[Tensor]) -> None:
+    _require_alike(states, results[: len(states)], "the states before and after a step")
 
 
 def _require_alike(first: Sequence[Tensor], second: Sequence[Tensor], what: str) -> None:

@@ -53,6 +53,15 @@ def test_scan(reverse, totals):
     assert_close(ours(build, X, np.float32(10)), [60, totals])
 
 
+def test_a_scan_of_one_step_is_no_loop():
+    def build(net, x):
+        results = net.scan(lambda total, v: [net.add(total, v)] * 2, [10.0], [x])
+        assert "Scan" not in [layer.op.kind for layer in net.layers]
+        return results
+
+    assert_close(ours(build, X[:1]), [11, [11]])
+
+
 def test_scan_with_a_growing_state():
     def build(net, x):
         return net.scan(

@@ -85,7 +85,7 @@ def test_other_types_are_unsupported():
         (lambda net, x: net.add(x, normal(4, 1, 1)), "do not broadcast"),
         (lambda net, x: net.split(x, 3, 1)[0], "cannot reshape"),
         (lambda net, x: net.top_k(x, 3, 1)[0], "pick from 0 to 2"),
-        (lambda net, x: net.scan(lambda row: [net.slice_axis(row, 0, 2, 1)], [], [x])[0], "reaches outside"),
+        (lambda net, x: net.scan(lambda _: [net.slice_axis(x, 1, 2, 1)], [], [[0, 1]])[0], "reaches outside"),
     ],
 )
 def test_open_sizes_are_checked_for_each_call(build, message):
