@@ -79,6 +79,8 @@ class Workload(ABC):
 
     async def execute_async(self, memory: WorkingMemDescriptor) -> None:
         """Work on one call's tensors. Many calls may be in here at once, from any threads and loops."""
+        if memory.call is None:
+            self.validate(QueueDescriptor(memory.inputs, memory.outputs, self.descriptor.sizes))
         await self._turn.enter()
         own = self.descriptor
         try:
@@ -140,7 +142,8 @@ class HostWorkload(Workload):
         results = [np.empty(info.fixed_shape, info.dtype) for info in self._outputs]
         async with AsyncExitStack() as stack:
             inputs = [
-                np.require(await stack.enter_async_context(h.mapped()), None, "CA") for h in memory.inputs
+                np.require(await stack.enter_async_context(h.mapped()), None, ["C", "A"])
+                for h in memory.inputs
             ]
             await self.compute((*inputs, *results), memory.call or Call(shared_workers()))
         for handle, result in zip(memory.outputs, results, strict=True):

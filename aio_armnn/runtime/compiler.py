@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,6 +54,14 @@ class CompiledModel:
     segments: tuple[CompiledSegment, ...]
     memories: dict[Tensor, str]
     placement: tuple[Placement, ...]
+    beside: dict[str, bytes]  # the digest of each file of weights, by its path from the model's folder
+
+    def is_current(self, folder: Path | None) -> bool:
+        """The model's own bytes, by which the cache finds it, say nothing of the weights beside it."""
+        try:
+            return all(folder and _digest(folder / name) == digest for name, digest in self.beside.items())
+        except OSError:
+            return False
 
 
 def compile_model(request: Request) -> CompiledModel:
@@ -70,7 +80,13 @@ def compile_model(request: Request) -> CompiledModel:
         ),
         partition.memories,
         partition.placement,
+        {os.path.relpath(path, request.folder): _digest(path) for path in network.files if request.folder},
     )
+
+
+def _digest(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
 
 
 def _is_open(layer: Layer) -> bool:

@@ -52,7 +52,8 @@ class Signature:
         for (name, tensor), shape in zip(self._tensors.items(), shapes, strict=True):
             if (agreed := dims.evaluate_shape(tensor.shape, sizes)) != shape:
                 raise InputError(
-                    f"input {name!r}: expected shape {tensor.info.shape}, which in this call is {agreed}, got {shape}"
+                    f"input {name!r}: expected shape {tensor.info.shape}, which in this call is {agreed},"
+                    f" got {shape}"
                 )
         return sizes
 
@@ -66,16 +67,22 @@ def _array(value: Any, name: str, tensor: Tensor) -> Array:
         flags = value.flags
         if flags.c_contiguous and flags.aligned:
             return value
-    python = isinstance(value, int | float | list | tuple)
     try:
         foreign = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
         array = np.from_dlpack(value) if foreign else np.asarray(value)
     except (TypeError, ValueError, RuntimeError, BufferError) as error:
         raise InputError(f"input {name!r}: cannot make an array of {type(value).__name__}: {error}") from None
-    if fix := _refusal(array, python, name, tensor):
+    if fix := _refusal(array, _is_python(value), name, tensor):
         raise InputError(f"input {name!r}: expected {tensor.dtype}, got {array.dtype}: {fix}")
     with np.errstate(over="ignore"):
-        return np.require(array, tensor.dtype, "CAE")
+        return np.require(array, tensor.dtype, ["C", "A", "E"])
+
+
+def _is_python(value: Any) -> bool:
+    """Python's numbers have no width or sign to go by. A list of arrays has its arrays' type."""
+    while isinstance(value, list | tuple) and value:
+        value = value[0]
+    return isinstance(value, int | float | list | tuple)
 
 
 def _refusal(array: Array, python: bool, name: str, tensor: Tensor) -> str | None:

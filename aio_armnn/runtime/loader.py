@@ -42,13 +42,13 @@ class Loader:
         request = Request(*self._read(), registry.find(self._wanted), self._options)
         key = _key(request)
         compiled = None if key is None else store.get(key)
-        if compiled is None:
+        if compiled is None or not compiled.is_current(request.folder):
             apart = isolate and key is not None and _is_large(request.model) and sys.executable
             try:
                 compiled = self._in_child(request) if apart else compile_model(request)
             except Error as error:
                 if request.folder is not None:
-                    error.args = (f"{self._source}: {error}",)
+                    error.args = (f"{self._source!s}: {error}",)
                 raise
             if key is not None:
                 store.put(key, compiled)

@@ -35,6 +35,7 @@ class Slot(NamedTuple):
     memory: str
     offset: int
     info: TensorInfo
+    is_host_side: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,18 +79,28 @@ class Planner:
         self._ancestors: list[frozenset[int]] = []
         for after in self._after:
             self._ancestors.append(after.union(*(self._ancestors[number] for number in after)))
+        self._host_sides = self._find_host_sides()
         self._groups = {name: self._neighbours(name) for name in self.memories}
+
+    def _find_host_sides(self) -> dict[Tensor, Tensor]:
+        """Host tensors that share a place with their copy on a device, and that copy. None is the caller's."""
+        pairs = [pair for s in self._segments if s.is_copy for pair in zip(s.inputs, s.outputs, strict=True)]
+        return {
+            host: device
+            for host, device in (pair if self._where[pair[0]] == HOST else pair[::-1] for pair in pairs)
+            if host in self._between and self.memories[self._where[device]].has_host_side
+        }
 
     def _neighbours(self, memory: str) -> tuple[list[Tensor], list[list[int]]]:
         """A memory's tensors, and for each the others that may be alive with it, in any order of branches."""
-        tensors = [x for x in self._between if self._where[x] == memory]
-        users = {x: {self._maker[x]} for x in tensors}
+        tensors = [x for x in self._between if self._where[x] == memory and x not in self._host_sides]
+        users: dict[Tensor, set[int]] = {x: set() for x in tensors}
         for number, segment in enumerate(self._segments):
-            for x in users.keys() & segment.inputs:
+            for x in users.keys() & (self._host_sides.get(x, x) for x in (*segment.inputs, *segment.outputs)):
                 users[x].add(number)
 
         def precedes(a: Tensor, b: Tensor) -> bool:
-            return users[a] <= self._ancestors[self._maker[b]]
+            return users[a] <= self._ancestors[min(users[b])]
 
         together = [
             [n for n, b in enumerate(tensors) if not (precedes(a, b) or precedes(b, a))] for a in tensors
@@ -105,9 +116,12 @@ class Planner:
             offsets, total = lay_out(
                 [info.nbytes for info in infos], neighbours, self.memories[name].alignment
             )
-            slots.update({x: Slot(name, *place) for x, *place in zip(tensors, offsets, infos, strict=True)})
+            for x, offset, info in zip(tensors, offsets, infos, strict=True):
+                slots[x] = Slot(name, offset, info)
             if tensors:
                 arena_bytes[name] = total
+        for host, device in self._host_sides.items():
+            slots[host] = slots[device]._replace(is_host_side=True)
         planned = zip(self._planned.compute([], sizes), self._planned.outputs, strict=True)
         tasks = tuple(self._task(number, segment, sizes) for number, segment in enumerate(self._segments))
         return Plan(
@@ -116,7 +130,7 @@ class Planner:
             all(task.workload.can_block for task in tasks),
             tuple((dims.evaluate_shape(x.shape, sizes), x.dtype) for x in self._outputs),
             tuple(x.quantization for x in self._outputs),
-            tuple(HostHandle(np.require(array, None, "CA"), x.quantization) for array, x in planned),
+            tuple(HostHandle(np.require(array, None, ["C", "A"]), x.quantization) for array, x in planned),
             tuple(slots[x] for x in self._between),
             arena_bytes,
         )

@@ -43,7 +43,7 @@ class Runtime:
 
     async def load(self, source: Source, **options: Unpack[LoadOptions]) -> Model:
         """Parse and compile a path, bytes or a `Network`, off the event loop."""
-        loader = _loader(source, **options)
+        loader = _loader(source, self.threads, **options)
         try:
             return await off_loop(self._load, loader, True)
         except BaseException:
@@ -52,19 +52,19 @@ class Runtime:
 
     def load_blocking(self, source: Source, **options: Unpack[LoadOptions]) -> Model:
         """`load` for scripts and threads."""
-        return self._load(_loader(source, **options), False)
+        return self._load(_loader(source, self.threads, **options), False)
 
     def _load(self, loader: Loader, isolate: bool) -> Model:
         self._require_open()
-        compiled, backends = loader.compile(self._cache, isolate)
-        self._require_open()
-        self._workers.start()
         try:
+            compiled, backends = loader.compile(self._cache, isolate)
+            self._require_open()
+            self._workers.start()
             model = Model(compiled, backends, self._workers)
         except Error:
             raise
         except Exception as error:
-            raise BackendError(f"a backend could not load the model: {error!r}") from error
+            raise BackendError(f"could not prepare the model: {error!r}") from error
         self._models.add(model)
         self._require_open()
         return model
@@ -110,11 +110,12 @@ class Runtime:
 
 def _loader(
     source: Source,
+    threads: int,
     backends: Sequence[str | Backend] | None = None,
     fast_math: bool = False,
     optimize: bool = True,
 ) -> Loader:
-    return Loader(source, backends, Options(fast_math, optimize))
+    return Loader(source, backends, Options(fast_math, optimize, threads if backends is None else None))
 
 
 @cache

@@ -20,7 +20,7 @@ async def run(plan: Plan, inputs: list[HostHandle], pool: Pool, call: Call) -> l
         outputs = [empty(shape, dtype) for shape, dtype in plan.outputs]
         handles: list[TensorHandle] = [*inputs, *map(HostHandle, outputs, plan.quantizations), *plan.planned]
         if memory is not None:
-            handles += memory.handles(plan)
+            handles += await memory.handles(plan, call)
         if plan.is_chain or call.blocking:
             for task in plan.tasks:
                 await task.workload.execute_async(_descriptor(task, handles, call))

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from weakref import WeakKeyDictionary
 
 from aio_armnn.backend import Arena, Memory, TensorHandle
-from aio_armnn.runtime.plan import Plan
+from aio_armnn.runtime.plan import Plan, Slot
 from aio_armnn.threads import Gate
 from aio_armnn.workers import PRIORITIES, Call
 
@@ -24,14 +24,20 @@ class WorkingMemory:
         self.nbytes: dict[str, int] = {}
         self._handles: WeakKeyDictionary[Plan, list[TensorHandle]] = WeakKeyDictionary()
 
-    def handles(self, plan: Plan) -> list[TensorHandle]:
+    async def handles(self, plan: Plan, call: Call) -> list[TensorHandle]:
         if plan not in self._handles:
             for name, nbytes in plan.arena_bytes.items():
                 if self.nbytes.get(name, -1) < nbytes:
                     self._handles.clear()
-                    self._arenas[name], self.nbytes[name] = self._memories[name].allocate(nbytes), nbytes
-            self._handles[plan] = [self._arenas[s.memory].handle(s.info, s.offset) for s in plan.slots]
+                    arena = self._memories[name].allocate(nbytes)
+                    await arena.prepare(call)
+                    self._arenas[name], self.nbytes[name] = arena, nbytes
+            self._handles[plan] = [self._handle(slot) for slot in plan.slots]
         return self._handles[plan]
+
+    def _handle(self, slot: Slot) -> TensorHandle:
+        arena = self._arenas[slot.memory]
+        return (arena.host_handle if slot.is_host_side else arena.handle)(slot.info, slot.offset)
 
 
 class Pool:

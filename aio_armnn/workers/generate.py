@@ -35,7 +35,7 @@ CANCELLED, OUT_OF_MEMORY, NO_SEAT, CLOSED = -1, -2, -3, -4
 _ASLEEP, _WATCHING, _BUSY = range(3)
 _WATCH_NANOSECONDS = 100_000  # a little more than a caller's Python between two calls
 _CHUNKS = 4  # a thread's share of a kernel comes in pieces, which others take if it is late
-_TURNS = (4, 3)  # jobs of one priority, and of the next, before a lower one gets its turn: 12:3:1
+_TURNS = (3, 3)  # jobs of one priority, and of the next, before a lower one gets its turn: 12:3:1
 _PAGE = 4096
 _INT = Type(INT32)
 # Where CPython keeps a tuple's length and items, and NumPy an array's data.
@@ -110,7 +110,7 @@ def _become(pool: Fields, seat: Fields, state: int) -> None:
 
 @_routine
 def wake(f: Function, pool: Fields, wanted: Value) -> None:
-    """Under the mutex: see that so many workers are watching. Callers borrow the first seats, so spare those."""
+    """Under the mutex: have so many workers watching. Callers borrow the first seats, so spare those."""
     with f.loop(0, pool.threads.load()) as back:
         f.leave(pool.watching.load() >= wanted)
         seat = _seat(pool, pool.threads.load() - 1 - back)
@@ -359,7 +359,7 @@ def stop(f: Function, pool: Fields) -> None:
 
 @_routine
 def cancel(f: Function, pool: Fields, address: Value, heir: Value) -> None:
-    """Stop a job at its next kernel. Gives 1 if it will go to the mailbox `heir`, and 0 if it has finished."""
+    """Stop a job at its next kernel. Gives 1 if it will go to the mailbox `heir`, and 0 if it is over."""
     job = Fields(JobRecord, address)
     job.cancelled.publish(1)
     mailbox = job.mailbox.read()

@@ -23,7 +23,7 @@ class Step(NamedTuple):
 class Program:
     def __init__(self, steps: Sequence[Step], arena_bytes: int = 0, owner: object = None) -> None:
         """`owner` is kept alive: it holds the code and the data that the steps point to."""
-        self._steps = (StepRecord * len(steps))(*steps)
+        self._steps = (StepRecord * len(steps))(*(StepRecord(*step) for step in steps))
         self._owner = owner
         # Until it has been measured, a program counts as slow.
         self.record = ProgramRecord(ctypes.addressof(self._steps), len(steps), arena_bytes, 1 << 62)
@@ -39,7 +39,6 @@ class PythonProgram(Program):
         self.error: BaseException | None = None
 
 
-@ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.py_object, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
 def _trampoline(program: PythonProgram, *_: int) -> int:
     try:
         program.function()
@@ -48,4 +47,5 @@ def _trampoline(program: PythonProgram, *_: int) -> int:
     return 0
 
 
-_TRAMPOLINE_ADDRESS = ctypes.cast(_trampoline, ctypes.c_void_p).value or 0
+_TRAMPOLINE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.py_object, *[ctypes.c_int64] * 3)(_trampoline)
+_TRAMPOLINE_ADDRESS = ctypes.cast(_TRAMPOLINE, ctypes.c_void_p).value or 0

@@ -14,7 +14,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from anyio.lowlevel import RunVar
+from anyio.lowlevel import current_token
 
 from aio_armnn.cache import Cache
 from aio_armnn.errors import BackendError, ClosedError, InputError
@@ -66,7 +66,8 @@ def _library(folder: Path | None) -> Library:
         functions = generate.functions()
         entry = machine.compile(functions), list(functions)
         store.put(key, entry)
-    return Library(*entry, generate.imports())
+    code, names = entry
+    return Library(code, names, generate.imports())
 
 
 def _new_lock(held: bool) -> int:
@@ -98,7 +99,7 @@ class _Pool:
         self.run_here = routine("run_here", ctypes.CFUNCTYPE, _WORD, ctypes.py_object)
         self._work = routine("work", ctypes.CFUNCTYPE, _WORD)
         self.jobs: dict[int, Job] = {}  # all that native code may still touch
-        self.loop_mailbox: RunVar[Mailbox] = RunVar("mailbox")
+        self.loop_mailboxes: weakref.WeakKeyDictionary[object, Mailbox] = weakref.WeakKeyDictionary()
         self.thread_mailbox = threading.local()
         self.orphans = self.new_mailbox()
         self._reaper: threading.Thread | None = None
@@ -208,8 +209,8 @@ class Workers:
         if call.blocking:
             if (mailbox := getattr(pool.thread_mailbox, "value", None)) is None:
                 mailbox = pool.thread_mailbox.value = pool.new_mailbox()
-        elif (mailbox := pool.loop_mailbox.get(None)) is None:
-            pool.loop_mailbox.set(mailbox := pool.new_mailbox())
+        elif (mailbox := pool.loop_mailboxes.get(loop := current_token().native_token)) is None:
+            mailbox = pool.loop_mailboxes[loop] = pool.new_mailbox()
         job = Job(0, program.address, id(arrays), mailbox.address)
         job.keep = program, arrays, mailbox
         address = ctypes.addressof(job)
