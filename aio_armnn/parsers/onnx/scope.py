@@ -71,6 +71,7 @@ class Scope:
     outer: Scope | None = None  # a branch sees the names around it
     arguments: Mapping[str, AttributeProto] = field(default_factory=dict)  # a function's attributes
     prefix: str = ""
+    callers: tuple[str, ...] = ()  # the functions that this is inside of
     values: dict[str, Tensor] = field(default_factory=dict)
     stored: dict[str, TensorProto | SparseTensorProto] = field(default_factory=dict)
 
@@ -161,9 +162,11 @@ class Scope:
     def _call(
         self, body: FunctionProto, call: NodeProto, inputs: list[Tensor | None], name: str
     ) -> dict[str, Tensor]:
+        operator = functions.operator_name(call)
+        require(operator not in self.callers, f"the function {operator} calls itself")
         arguments = {default.name: default for default in body.attribute_proto} | self._attributes(call)
         opsets = {**self.opsets, **functions.opsets(body.opset_import)}
-        inner = Scope(self.net, self.shared, opsets, None, arguments, f"{name}/")
+        inner = Scope(self.net, self.shared, opsets, None, arguments, f"{name}/", (*self.callers, operator))
         inner.values.update({key: x for key, x in zip(body.input, inputs, strict=False) if x})
         absent = set(body.input) - set(inner.values)
         wanted = {outer: own for outer, own in zip(call.output, body.output, strict=False) if outer}

@@ -28,10 +28,12 @@ _COORDINATES = {name: name for name in _SAME_NAME} | {"tf_crop_and_resize": "cro
 
 @converts("Upsample", quantized="computes")
 def upsample(node: Node, x: Tensor, scales: Numbers, mode: str = "nearest") -> Tensor:
-    # Before opset 11, the nearest position is rounded down when enlarging and up when shrinking.
-    shrinks = (node.array(scales, "scales") < 1).any()
+    factors = node.array(scales, "scales")
     options: dict[str, Any] = {"coordinate_transformation_mode": "asymmetric", "mode": mode}
-    return _resize(node, x, None, scales, nearest_mode="ceil" if shrinks else "floor", **options)
+    if mode == "nearest" and (factors < 1).any():  # before opset 11, positions round up on axes that shrink
+        x = _resize(node, x, None, np.minimum(factors, 1).tolist(), nearest_mode="ceil", **options)
+        factors = np.maximum(factors, 1)
+    return _resize(node, x, None, factors.tolist(), nearest_mode="floor", **options)
 
 
 @converts("Resize", quantized="computes")
