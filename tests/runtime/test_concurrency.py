@@ -14,6 +14,7 @@ from tests.runtime.models import cnn, doubler, pictures
 from tests.workloads.plugins import Device
 
 CALLS = 256
+SHAPE = (1, 16, 16, 24)  # too much work to run on the loop's own thread
 
 
 async def answer(model, x, **options):
@@ -36,11 +37,13 @@ async def in_scope(call, moment):
 
 
 async def in_task(call, moment):
-    task, timer = asyncio.create_task(call()), asyncio.create_task(moment())
-    await asyncio.wait([task, timer], return_when=asyncio.FIRST_COMPLETED)
-    task.cancel()
-    timer.cancel()
-    await asyncio.wait([task, timer])
+    async def cancel():
+        await moment()
+        task.cancel()
+
+    task, canceller = asyncio.create_task(call()), asyncio.create_task(cancel())
+    await asyncio.wait([task])
+    canceller.cancel()
     return None if task.cancelled() else task.result()
 
 
@@ -73,9 +76,9 @@ async def crowd(model, inputs, cancellable):
     [("asyncio", in_task), ("uvloop", in_task), ("uvloop", in_scope), ("trio", in_scope)],
 )
 def test_each_of_a_crowd_gets_what_it_gets_alone_in_bounded_memory(backend, segments, loop, cancellable):
-    device, inputs = Device(), pictures(CALLS)
+    device, inputs = Device(), pictures(CALLS, SHAPE)
     with ann.Runtime(threads=2) as runtime:
-        net = cnn(blocks=1, device="Device" if segments == "several" else None)
+        net = cnn(SHAPE, blocks=1, device="Device" if segments == "several" else None)
         model = runtime.load_blocking(net, backends=[device, backend])
 
         async def main():
