@@ -1,6 +1,6 @@
 """What a backend implements, and what it gets from the runtime."""
 
-from aio_armnn.backend.backend import Backend, Options
+from aio_armnn.backend.backend import Backend, Options, Speed
 from aio_armnn.backend.handles import HostHandle, TensorHandle
 from aio_armnn.backend.memcopy import MemCopyWorkload
 from aio_armnn.backend.memory import HOST, Arena, Memory
@@ -16,6 +16,7 @@ __all__ = [
     "Memory",
     "Options",
     "QueueDescriptor",
+    "Speed",
     "TensorHandle",
     "WorkingMemDescriptor",
     "Workload",

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from aio_armnn.backend.memory import HOST, HostMemory, Memory
 
@@ -19,6 +20,18 @@ class Options:
 
     fast_math: bool = False
     optimize: bool = True
+    threads: int | None = None  # set where the user named no backends, for the estimate that places the work
+
+
+class Speed(NamedTuple):
+    """What a backend reaches across whole networks. A layer takes the sum of the times that these give."""
+
+    floats: float  # multiply-adds a second
+    integers: float
+    memory: float  # bytes a second of a layer's inputs and outputs
+    layer: float  # seconds that even the smallest layer takes
+    round_trip: float = 0.0  # seconds that a wait for the device adds
+    link: float = math.inf  # bytes a second between the host and the device
 
 
 class Backend(ABC):
@@ -42,6 +55,17 @@ class Backend(ABC):
     def fuses(self, producer: Layer, consumer: Layer) -> bool:
         """Whether an elementwise `consumer` may join `producer`, given that the result is not declined."""
         return False
+
+    def speed(self, options: Options) -> Speed | None:
+        """For placement with no `backends=`. A device gives the best that it might be, without looking.
+
+        A device that gives a speed gets only the work that it should finish sooner than the host.
+        """
+        return None
+
+    def found_speed(self, options: Options) -> Speed | None:
+        """The speed of the device that is there, or `None`. This is asked only if `speed` could win."""
+        return self.speed(options)
 
     def fingerprint(self) -> str | None:
         """Text that changes whenever `compile` would give something else.

@@ -5,9 +5,18 @@ from functools import partial
 import numpy as np
 
 from aio_armnn.backend.workload import QueueDescriptor, WorkingMemDescriptor, Workload
+from aio_armnn.tensor import Array
 from aio_armnn.workers import Call, shared_workers
 
 _INLINE_BYTES = 1 << 18  # up to here, a copy is quicker than handing it to a worker
+
+
+async def copy_array(destination: Array, source: Array, call: Call) -> None:
+    copy = partial(np.copyto, destination, source)  # it skips padding and merges contiguous axes
+    if source.nbytes <= _INLINE_BYTES:
+        copy()
+    else:
+        await call.workers.run_python(copy, call)
 
 
 class MemCopyWorkload(Workload):
@@ -27,9 +36,5 @@ class MemCopyWorkload(Workload):
         call = memory.call or Call(shared_workers())
         for source, destination in zip(memory.inputs, memory.outputs, strict=True):
             async with source.mapped() as read, destination.mapped() as write:
-                copy = partial(np.copyto, write, read)  # it skips padding and merges contiguous axes
-                if read.nbytes <= _INLINE_BYTES:
-                    copy()
-                else:
-                    await call.workers.run_python(copy, call)
+                await copy_array(write, read, call)
         self.report(memory.outputs)

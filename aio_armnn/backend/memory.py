@@ -11,6 +11,7 @@ from aio_armnn.backend.layout import ALIGNMENT
 from aio_armnn.backend.memcopy import MemCopyWorkload
 from aio_armnn.backend.workload import QueueDescriptor, Workload
 from aio_armnn.tensor import TensorInfo
+from aio_armnn.workers import Call
 
 HOST = "host"
 
@@ -22,10 +23,20 @@ class Arena(ABC):
     def handle(self, info: TensorInfo, offset: int) -> TensorHandle:
         """A contiguous tensor, `offset` bytes in."""
 
+    def host_handle(self, info: TensorInfo, offset: int) -> HostHandle:
+        """The host's side of that tensor, where the memory `has_host_side`."""
+        raise NotImplementedError
+
+    async def prepare(self, call: Call) -> None:  # noqa: B027
+        """What would hold up the event loop in `Memory.allocate`. It comes before the first handle."""
+
 
 class Memory(ABC):
     alignment = ALIGNMENT
     depth = 0  # how many calls, beyond one a worker, it takes to keep this memory's device busy
+    # Whether each of its tensors has a place in host memory too. Workloads on the host then write what goes
+    # to the device, and read what comes from it, in that place, and a MemCopy has no staging to do.
+    has_host_side = False
 
     @abstractmethod
     def allocate(self, nbytes: int) -> Arena: ...

@@ -19,8 +19,8 @@ def _instance(name: str) -> Backend:
         raise BackendError(f"there is no backend {name!r}: the installed ones are {', '.join(installed())}")
     try:
         backend: Backend = installed()[name].load()()
-    except ImportError as error:
-        raise BackendError(f"backend {name!r} cannot be imported: {error}") from error
+    except Exception as error:
+        raise BackendError(f"backend {name!r} cannot be loaded: {error!r}") from error
     return backend
 
 

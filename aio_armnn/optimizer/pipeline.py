@@ -8,6 +8,7 @@ from aio_armnn.graph import Graph, Layer
 from aio_armnn.layers import Control
 from aio_armnn.optimizer.affine import fold_affine
 from aio_armnn.optimizer.assignment import assign
+from aio_armnn.optimizer.costs import place
 from aio_armnn.optimizer.flatten import fold_flattened_transposes
 from aio_armnn.optimizer.fusion import fuse
 from aio_armnn.optimizer.layout import propagate_layouts
@@ -34,7 +35,7 @@ def optimize(graph: Graph, backends: Sequence[Backend], options: Options) -> Par
         graph = _improved(graph)
     planned, graph = split_planned(graph)
     graph = deliver_outputs(graph, declared)
-    choices = assign(graph, backends)
+    choices = assign(graph, backends) if options.threads is None else place(graph, backends, options)
     if options.optimize:
         graph, choices = fuse(graph, planned, choices)
     return partition(graph, planned, choices)

@@ -83,7 +83,7 @@ class Planner:
         self._groups = {name: self._neighbours(name) for name in self.memories}
 
     def _find_host_sides(self) -> dict[Tensor, Tensor]:
-        """Host tensors that share a place with their copy on a device, and that copy. None is the caller's."""
+        """Host tensors, never the caller's, that share a place with their copy on a device."""
         pairs = [pair for s in self._segments if s.is_copy for pair in zip(s.inputs, s.outputs, strict=True)]
         return {
             host: device

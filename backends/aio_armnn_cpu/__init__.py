@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from aio_armnn.backend import Backend, Options, QueueDescriptor, Workload
+from aio_armnn.backend import Backend, Options, QueueDescriptor, Speed, Workload
 from aio_armnn.cache import source_digest
 from aio_armnn.graph import Graph, Layer
 from aio_armnn_cpu import lowering, rules
@@ -24,6 +24,11 @@ class CpuAcc(Backend):
 
     def fuses(self, producer: Layer, consumer: Layer) -> bool:
         return True
+
+    def speed(self, options: Options) -> Speed:
+        cores = (options.threads or 1) ** 0.7  # threads share cores and caches, and wait for each other
+        floats = self.target.lanes * 4e9 * cores
+        return Speed(floats, 3 * floats, 6e10 * cores, 1e-6)
 
     def fingerprint(self) -> str:
         return f"{source_digest(Path(__file__).parent)} {self.target.identity}"
