@@ -14,6 +14,6 @@ def runtime():
         yield runtime
 
 
-@pytest.fixture(params=["CpuRef"])
+@pytest.fixture(params=["CpuRef", "CpuAcc"])
 def backend(request):
     return request.param

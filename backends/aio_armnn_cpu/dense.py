@@ -1,104 +1,188 @@
-"""Convolutions and matrix products with constant weights, as work for the product and depthwise kernels."""
+"""Convolutions and matrix products, as work for the product and depthwise kernels."""
 
 from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from aio_armnn import dims
-from aio_armnn.dims import Dim
-from aio_armnn.graph import Parts
-from aio_armnn.layers import Conv, Dense, Window
+from aio_armnn.dims import Dim, Shape
+from aio_armnn.expressions import Formula
+from aio_armnn.graph import Parts, Tensor
+from aio_armnn.layers import Conv, Dense
 from aio_armnn.layers.dense import sum_type
-from aio_armnn.tensor import INT32, INT64, Array
+from aio_armnn.tensor import INT16, INT32, INT64, Array
 from aio_armnn_cpu.assembly import Assembly
 from aio_armnn_cpu.buffers import Buffer, Storage
 from aio_armnn_cpu.codegen import dot
+from aio_armnn_cpu.codegen.dot import Dot
 from aio_armnn_cpu.codegen.streams import Result
 from aio_armnn_cpu.kernels.depthwise import Depthwise, depthwise
-from aio_armnn_cpu.kernels.product import Product, product, row_sums
+from aio_armnn_cpu.kernels.elementwise import copy, elementwise
+from aio_armnn_cpu.kernels.panels import GivenPanels, PackedPanels
+from aio_armnn_cpu.kernels.product import Product, choose_tile, product, row_sums
 from aio_armnn_cpu.target import Target
 
 _MOST_TAPS = 81  # the depthwise kernel is unrolled
 
 
-def has_constant_weights(parts: Parts) -> bool:
-    weights = parts.inputs[1]
-    one_matrix = isinstance(parts.op, Conv) or dims.product(weights.shape[:-2]) == 1
-    return one_matrix and all(x.value is not None and x.value.size for x in parts.inputs[1:])
+def dense_layer(parts: Parts, target: Target) -> DenseLayer:
+    one_matrix = isinstance(parts.op, Conv) or dims.product(parts.inputs[1].shape[:-2]) == 1
+    constant = one_matrix and all(x.value is not None and x.value.size for x in parts.inputs[1:])
+    return (ConstantWeights if constant else GivenWeights)(parts, target)
 
 
-class DenseLayer:
+class DenseLayer(ABC):
+    dot: Dot
+
     def __init__(self, parts: Parts, target: Target) -> None:
-        op, (x, weights, *bias) = parts.op, parts.inputs
-        assert isinstance(op, Dense) and weights.value is not None
-        self._window = op.window if isinstance(op, Conv) else None
-        self._groups = op.groups if isinstance(op, Conv) else 1
-        values = weights.value if self._window else weights.value.reshape(weights.value.shape[-2:]).T
-        self._depth: int = values.shape[-1]
-        self._weights: Array = values.reshape(len(values), -1)
-        if x.dtype.kind != "f":
-            wide = INT32 if weights.dtype.itemsize <= 2 else INT64
-            self._weights = self._weights.astype(wide) - np.array(op.weight_zeros, wide)[:, None]
-        self._bias = np.zeros(len(values), sum_type(x.dtype)) + (bias[0].value if bias else 0)
-        one_each = self._depth == 1 and self._groups == len(values) > 1
-        self._is_depthwise = one_each and self._weights.shape[1] <= _MOST_TAPS
-        self._dot = dot.choose(target, x.dtype, self._weights, may_centre=self._groups == 1)
-        self._taps, self._run = self._loops()
-        storage = self._dot.storage(x.dtype, op.input_zero)
-        self._zero = storage.fill
-        halo = tuple(dims.maximum(*sides) for sides in self._window.padding) if self._window else ()
+        assert isinstance(parts.op, Dense)
+        self.op = parts.op
+        self.x, self.weights, *self.bias = parts.inputs
+        self.window = self.op.window if isinstance(self.op, Conv) else None
+        self.groups = self.op.groups if isinstance(self.op, Conv) else 1
+        # The spatial axes that need a loop each, and how many inputs lie side by side within them.
+        self._looped = list(range(len(self.window.size))) if self.window else []
+        self.run: Dim = self.weights.shape[-1 if self.window else -2]
+        if self.window and self.groups == 1 and self.window.dilations[-1] == 1:
+            self.run *= self.window.size[self._looped.pop()]
+
+    @property
+    def wish(self) -> Storage:
+        """How the input is best stored."""
+        storage = self.dot.storage(self.x.dtype, self.op.input_zero)
+        halo = tuple(dims.maximum(*sides) for sides in self.window.padding) if self.window else ()
         padded = any(extra != 0 for extra in halo)
-        overread = not self._is_depthwise and self._run % self._dot.group != 0
-        self.wish = Storage(
-            storage.dtype, storage.shift, halo if padded else (), self._zero * padded, overread
+        overread = self.run % self.dot.group != 0
+        return Storage(storage.dtype, storage.shift, halo if padded else (), storage.fill * padded, overread)
+
+    def corners(self, x: Buffer, shape: Shape) -> Buffer:
+        """A view that has, at each row of a result of that shape, the first input that it reads."""
+        if self.window is None:
+            return x.broadcast((*shape[:-1], x.shape[-1]))
+        spatial = x.strides[1:-1]
+        strides = (x.strides[0], *(a * b for a, b in zip(spatial, self.window.strides, strict=True)), 1)
+        before = sum(sides[0] * stride for sides, stride in zip(self.window.padding, spatial, strict=True))
+        return x.view((*shape[:-1], x.shape[-1]), strides, -before)
+
+    def product(self, x: Buffer, result: Result) -> Product:
+        taps: tuple[tuple[int, Dim], ...] = ()
+        if (window := self.window) is not None:
+            taps = tuple((window.size[a], window.dilations[a] * x.strides[a + 1]) for a in self._looped)
+        return Product(self.dot, self.corners(x, result.output.shape), taps, self.run, result, self.groups)
+
+    @abstractmethod
+    def lower(self, assembly: Assembly, x: Buffer, result: Result, read: Callable[[Tensor], Buffer]) -> None:
+        """`x` is stored as `wish` asks, and `read` gives the other inputs."""
+
+
+class ConstantWeights(DenseLayer):
+    def __init__(self, parts: Parts, target: Target) -> None:
+        super().__init__(parts, target)
+        values = self.weights.value
+        assert values is not None
+        self.matrix: Array = (
+            values.reshape(len(values), -1) if self.window else values.reshape(values.shape[-2:]).T
         )
+        if self.x.dtype.kind != "f":
+            wide = INT32 if values.itemsize <= 2 else INT64
+            self.matrix = self.matrix.astype(wide) - np.array(self.op.weight_zeros, wide)[:, None]
+        self.dot = dot.choose(target, self.x.dtype, self.matrix, may_centre=self.groups == 1)
+        one_each = values.shape[-1] == 1 and self.groups == len(values) > 1
+        self.is_depthwise = one_each and self.matrix.shape[1] <= _MOST_TAPS
 
-    def _loops(self) -> tuple[list[int], int]:
-        """The spatial axes that need a loop each, and how many inputs lie side by side within them."""
-        if self._window is None:
-            return [], self._depth
-        axes = list(range(len(self._window.size)))
-        if self._groups == 1 and self._window.dilations[-1] == 1:
-            return axes[:-1], self._depth * self._window.size[-1]
-        return axes, self._depth
-
-    def lower(self, assembly: Assembly, x: Buffer, result: Result) -> None:
-        """`x` is stored as `wish` asks."""
-        shape = result.output.shape
-        if self._window is None:
-            source = x.broadcast((*shape[:-1], x.shape[-1]))
-        else:
-            source = _corners(x, self._window, shape)
-        weights, bias, limit = self._weights, self._bias, np.inf
+    def lower(self, assembly: Assembly, x: Buffer, result: Result, read: Callable[[Tensor], Buffer]) -> None:
+        weights, limit = self.matrix, np.inf
+        bias = np.zeros(len(weights), sum_type(x.dtype)) + (self.bias[0].value if self.bias else 0)
         if bias.dtype.kind != "f":
             reach = 2.0 ** (8 * x.dtype.itemsize)
             limit = float((np.abs(weights).sum(axis=1) * reach + np.abs(bias.astype(float))).max())
-            bias = (bias - self._zero * weights.sum(axis=1, dtype=INT64)).astype(bias.dtype)
-        if self._window is not None and self._is_depthwise:
-            filters = weights.reshape(len(weights), -1, self._window.size[-1])
+            zero = self.op.input_zero + x.storage.shift
+            bias = (bias - zero * weights.sum(axis=1, dtype=INT64)).astype(bias.dtype)
+        if self.window is not None and self.is_depthwise:
+            filters = weights.reshape(len(weights), -1, self.window.size[-1])
+            source = self.corners(x, result.output.shape)
             depthwise(
                 assembly,
-                Depthwise(self._dot, source, self._window, x.strides[1:-1], filters, bias, result, limit),
+                Depthwise(self.dot, source, self.window, x.strides[1:-1], filters, bias, result, limit),
             )
             return
-        taps: tuple[tuple[int, Dim], ...] = ()
-        if (window := self._window) is not None:
-            taps = tuple((window.size[a], window.dilations[a] * x.strides[a + 1]) for a in self._taps)
-        row_terms = None
-        if self._dot.weights.itemsize == 1 and (excess := _excess(weights)):
-            weights, row_terms = weights - excess, row_sums(assembly, source, taps, self._run, excess)
-        weights = weights.reshape(self._groups, len(weights) // self._groups, -1, self._run)
-        product(assembly, Product(self._dot, source, taps, weights, bias, result, limit, row_terms))
-
-
-def _corners(x: Buffer, window: Window, shape: dims.Shape) -> Buffer:
-    """A view that has, at each output pixel, the first input of its window."""
-    spatial = x.strides[1:-1]
-    strides = (x.strides[0], *(a * b for a, b in zip(spatial, window.strides, strict=True)), 1)
-    before = sum(sides[0] * stride for sides, stride in zip(window.padding, spatial, strict=True))
-    return x.view((*shape[:-1], x.shape[-1]), strides, -before)
+        job = replace(self.product(x, result), limit=limit)
+        if self.dot.weights.itemsize == 1 and (excess := _excess(weights)):
+            weights, job = weights - excess, replace(job, row_terms=row_sums(assembly, job, excess))
+        weights = weights.reshape(self.groups, len(weights) // self.groups, job.runs, -1)
+        tile = choose_tile(job, assembly.target)
+        product(assembly, job, PackedPanels(assembly, self.dot, tile.vectors, weights, bias, result), tile)
 
 
 def _excess(weights: Array) -> int:
     """By how much weights must move to fit int8."""
     return max(int(weights.max()) - 127, 0) + min(int(weights.min()) + 128, 0)
+
+
+class GivenWeights(DenseLayer):
+    """Weights that a call computes, or one matrix for each member of a batch."""
+
+    def __init__(self, parts: Parts, target: Target) -> None:
+        super().__init__(parts, target)
+        if self.x.dtype.kind == "f":
+            self.dot = dot.for_floats(self.x.dtype)
+        elif self.x.dtype.itemsize == self.weights.dtype.itemsize == 1:
+            self.dot = Dot(INT16, INT16, INT32, accumulates=False)
+        else:
+            self.dot = Dot(INT64, INT64, INT64)
+
+    def lower(self, assembly: Assembly, x: Buffer, result: Result, read: Callable[[Tensor], Buffer]) -> None:
+        shape, total = result.output.shape, sum_type(x.dtype)
+        if 0 in shape:
+            return
+        result = result.after(
+            lambda sums, *bias: sum(bias, sums.cast(total)), self.dot.total, [read(b) for b in self.bias]
+        )
+        batched = self.window is None and dims.product(self.weights.shape[:-2]) != 1
+        job = replace(self.product(x, result), shared_rows=(len(shape) - 2) * batched)
+        tile = choose_tile(job, assembly.target)
+        lanes, columns = tile.vectors * self.dot.lanes(assembly.target), shape[-1] // self.groups
+        padded = dims.ceil_div(columns, lanes) * lanes
+        matrices = self._matrices(assembly, read(self.weights), columns, padded)
+        each_row = matrices.view(
+            (*matrices.shape[:-2], 1, *matrices.shape[-2:]),
+            (*matrices.strides[:-2], 0, *matrices.strides[-2:]),
+        )
+        panels = GivenPanels(each_row.broadcast((*shape[:-1], *matrices.shape[-2:])), lanes)
+        if padded == columns:
+            product(assembly, job, panels, tile)
+            return
+        sums = assembly.temporary((*shape[:-1], self.groups * padded), self.dot.total)
+        product(assembly, replace(job, result=Result.plain(sums)), panels, tile)
+        operands = [_by_group(buffer, self.groups, columns) for buffer in (sums, *result.operands)]
+        elementwise(
+            assembly, Result(result.formula, tuple(operands), _by_group(result.output, self.groups, columns))
+        )
+
+    def _matrices(self, assembly: Assembly, weights: Buffer, columns: Dim, padded: Dim) -> Buffer:
+        """(..., depth, groups * padded), less the zero points, in the type that the kernel reads."""
+        if self.window is not None:
+            weights = weights.reshape((weights.shape[0], dims.product(weights.shape[1:]))).transpose((1, 0))
+        if weights.dtype.kind == "f" and padded == columns and weights.strides[-1] == 1:
+            return weights
+        matrices = assembly.temporary((*weights.shape[:-1], self.groups * padded), self.dot.weights)
+        source, destination = (_by_group(buffer, self.groups, columns) for buffer in (weights, matrices))
+        if weights.dtype.kind == "f":
+            copy(assembly, source, destination)
+            return matrices
+        zeros = assembly.constant(np.array(self.op.weight_zeros, matrices.dtype)).broadcast(weights.shape)
+        centre = Formula.trace(lambda w, zero: w.cast(zero.dtype) - zero, weights.dtype, zeros.dtype)
+        elementwise(assembly, Result(centre, (source, _by_group(zeros, self.groups, columns)), destination))
+        return matrices
+
+
+def _by_group(buffer: Buffer, groups: int, columns: Dim) -> Buffer:
+    """The last axis split into groups, with the first `columns` of each."""
+    *strides, step = buffer.strides
+    return buffer.view(
+        (*buffer.shape[:-1], groups, columns), (*strides, buffer.shape[-1] // groups * step, step)
+    )

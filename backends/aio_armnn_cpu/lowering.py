@@ -11,7 +11,7 @@ from aio_armnn.graph import Graph, Layer, Tensor
 from aio_armnn_cpu.assembly import Assembly
 from aio_armnn_cpu.buffers import Buffer, Region, Storage
 from aio_armnn_cpu.codegen.streams import Result
-from aio_armnn_cpu.dense import DenseLayer
+from aio_armnn_cpu.dense import dense_layer
 from aio_armnn_cpu.kernels.elementwise import copy, fill_halo
 from aio_armnn_cpu.target import Target
 
@@ -29,7 +29,7 @@ class Lowering:
         self.assembly, self._graph, self.rule = assembly, graph, rule
         self._buffers = dict(outer)
         self._dense = {
-            layer: DenseLayer(layer.parts, assembly.target)
+            layer: dense_layer(layer.parts, assembly.target)
             for layer in graph.layers
             if isinstance(layer.parts.op, layers.Dense)
         }
@@ -73,7 +73,8 @@ class Lowering:
         """What its convolutions wish for, if all who touch the tensor can go along."""
         readers, maker = self._graph.consumers[tensor], self._graph.producers[tensor].parts.op
         wishes = [self._dense[r].wish for r in readers if r in self._dense and r.inputs[0] is tensor]
-        flexible = all(isinstance(reader.parts.op, _FLEXIBLE) for reader in readers)
+        as_weights = any(r in self._dense and tensor in r.parts.inputs[1:] for r in readers)
+        flexible = not as_weights and all(isinstance(reader.parts.op, _FLEXIBLE) for reader in readers)
         if not wishes or not flexible or not isinstance(maker, _FLEXIBLE + GATHERING):
             return Storage(tensor.dtype, overread=True)
         return reduce(lambda chosen, wish: chosen.joined(wish) or chosen, wishes)
@@ -88,7 +89,9 @@ class Lowering:
 
     def dense(self, layer: Layer) -> None:
         dense = self._dense.pop(layer)
-        dense.lower(self.assembly, self.stored_as(layer.inputs[0], dense.wish), self.result(layer))
+        dense.lower(
+            self.assembly, self.stored_as(layer.inputs[0], dense.wish), self.result(layer), self.input
+        )
 
 
 def lower(graph: Graph, target: Target, rule: Rule) -> Assembly:

@@ -10,7 +10,6 @@ from aio_armnn.graph import Layer
 from aio_armnn.tensor import FLOAT16, INT32
 from aio_armnn_cpu.codegen.render import obstacle
 from aio_armnn_cpu.codegen.streams import Result
-from aio_armnn_cpu.dense import has_constant_weights
 from aio_armnn_cpu.kernels.elementwise import copy, elementwise
 from aio_armnn_cpu.kernels.reduction import pool, reduce, softmax
 from aio_armnn_cpu.kernels.resample import resample
@@ -87,6 +86,4 @@ def refusal(layer: Layer) -> str | None:
         return obstacle(op.formula)
     if isinstance(op, tuple(_FUSIBLE)) and inputs[0].dtype == FLOAT16:
         return "it computes in float32, not in float16"
-    if isinstance(op, layers.Dense) and not has_constant_weights(layer.parts):
-        return "the weights are not constant"
     return obstacle(epilogue)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from aio_armnn.native import Type, Value
-from aio_armnn.tensor import FLOAT16, FLOAT32, INT32, UINT16, UINT32
+from aio_armnn.tensor import FLOAT16, FLOAT32, FLOAT64, INT32, UINT16, UINT32
 from aio_armnn_cpu.target import Target
 
 _LN2_HIGH = 355 / 512  # few bits, so that its multiples are exact
@@ -91,7 +91,12 @@ def from_half(bits: Value, target: Target) -> Value:
     )
 
 
-def to_half(x: Value, target: Target) -> Value:
+def to_half(wide: Value, target: Target) -> Value:
+    x = wide.cast(FLOAT32)
+    if wide.dtype == FLOAT64:  # rounded to odd, so that rounding twice does no harm
+        back = x.cast(FLOAT64)
+        above = (back.intrinsic("fabs") > wide.intrinsic("fabs")).cast(UINT32)
+        x = (x.view(UINT32) - above | (~back.equals(wide)).cast(UINT32)).view(FLOAT32)
     if _converts_halves(target):
         return x.cast(FLOAT16).view(UINT16)
     size = x.intrinsic("fabs")

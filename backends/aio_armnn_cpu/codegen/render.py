@@ -12,7 +12,7 @@ import numpy as np
 from aio_armnn.expressions import Formula, Step
 from aio_armnn.native import Type, Value
 from aio_armnn.native.values import concat
-from aio_armnn.tensor import FLOAT16, FLOAT32, FLOAT64, INT32, UINT8, Array, DType
+from aio_armnn.tensor import FLOAT16, FLOAT32, INT32, UINT8, Array, DType
 from aio_armnn_cpu.codegen import functions
 from aio_armnn_cpu.codegen.kernel import Kernel, held_as
 from aio_armnn_cpu.codegen.rounding import Narrow, Rounded
@@ -44,8 +44,7 @@ def obstacle(formula: Formula) -> str | None:
     dtypes = formula.dtypes
     for step in formula.steps:
         involved = {step.dtype, *(dtypes[arg] for arg in step.args)}
-        moves = step.op in ("const", "select", "lookup") or (step.op == "cast" and FLOAT64 not in involved)
-        if FLOAT16 in involved and not moves:
+        if FLOAT16 in involved and step.op not in ("const", "select", "lookup", "cast"):
             return f"it computes {step.op} in float32, not in float16"
     return None
 
@@ -154,7 +153,7 @@ def _cast(k: Kernel, x: Rendered, source: DType, dtype: DType) -> Value:
     if source == FLOAT16:
         value = functions.from_half(value, k.target)
     if dtype == FLOAT16:
-        return functions.to_half(value.cast(FLOAT32), k.target)
+        return functions.to_half(value, k.target)
     if value.dtype.kind != "f" or dtype.kind not in "iu":
         return value.cast(dtype)
     result = Type(dtype, value.lanes)

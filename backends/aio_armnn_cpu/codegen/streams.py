@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -11,9 +11,10 @@ import numpy as np
 
 from aio_armnn import dims
 from aio_armnn.dims import Dim
-from aio_armnn.expressions import Formula
+from aio_armnn.expressions import Expr, Formula
 from aio_armnn.native import Index, Pointer, Value
 from aio_armnn.native.values import concat
+from aio_armnn.tensor import DType
 from aio_armnn_cpu.buffers import Buffer, merged
 from aio_armnn_cpu.codegen.kernel import Kernel
 from aio_armnn_cpu.codegen.render import Rendered, render
@@ -100,6 +101,13 @@ class Result:
     @property
     def buffers(self) -> tuple[Buffer, ...]:
         return (*self.operands, self.output)
+
+    def after(self, function: Callable[..., Expr], dtype: DType, operands: Sequence[Buffer] = ()) -> Result:
+        """For values of `dtype` that first pass through `function(value, *operands)`."""
+        count = 1 + len(operands)
+        types = (dtype, *(operand.dtype for operand in operands), *self.formula.parameters[1:])
+        formula = Formula.trace(lambda *args: self.formula(function(*args[:count]), *args[count:]), *types)
+        return Result.of(formula, (*operands, *self.operands), self.output)
 
     def transpose(self, axes: tuple[int, ...]) -> Result:
         operands = tuple(operand.transpose(axes) for operand in self.operands)

@@ -1,0 +1,35 @@
+"""The layer table on each form of CpuAcc's kernels that this processor runs, with sentinels."""
+
+import numpy as np
+import pytest
+
+import aio_armnn as ann
+from aio_armnn_cpu import CpuAcc, target
+from aio_armnn_cpu.codegen.streams import Stream
+from tests.layers.cases import CASES
+from tests.layers.test_table import check
+from tests.sentinels import guard_cpu
+
+
+@pytest.mark.parametrize("name", target.available())
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_target_matches_the_reference_inside_its_buffers(case, name, runtime, monkeypatch):
+    guard_cpu(monkeypatch)
+    check(case, runtime, [CpuAcc(name)])
+
+
+def test_sentinels_catch_a_stray_store(runtime, monkeypatch):
+    guard_cpu(monkeypatch)
+    write = Stream.write
+    monkeypatch.setattr(
+        Stream, "write", lambda s, place, x: write(s, place._replace(column=place.column + 1), x)
+    )
+    net = ann.Network()
+    net.output("y", net.relu(net.input("x", (5,))))
+    with pytest.raises(ann.BackendError, match="outside its buffers"):
+        runtime.load_blocking(net, backends=["CpuAcc"]).execute_blocking(np.ones(5, np.float32))
+
+
+def test_a_target_that_the_processor_lacks_is_refused():
+    with pytest.raises(ann.BackendError, match="portable"):
+        CpuAcc("vax")
