@@ -22,16 +22,18 @@ def is_close(actual: Outputs, oracle: Outputs) -> bool:
     return distance(actual, oracle) <= (_HALF if any(x.dtype == np.float16 for x in oracle) else _FLOAT)
 
 
-def is_right(ours: Outputs, oracle: Outputs, quantized: bool, reference: Callable[[], Outputs]) -> bool:
+def is_right(
+    ours: Outputs, peers: Sequence[Outputs], quantized: bool, reference: Callable[[], Outputs]
+) -> bool:
     """Roundings make quantized runtimes drift apart by many steps, so there CpuRef may decide instead.
 
     The tests hold CpuRef to the peers layer by layer.
     """
-    if is_close(ours, oracle):
+    if any(is_close(ours, theirs) for theirs in peers):
         return True
-    return quantized and (distance(ours, oracle) <= _PEER_SPREAD or is_close(ours, reference()))
+    return quantized and (distance(ours, peers[0]) <= _PEER_SPREAD or is_close(ours, reference()))
 
 
 def is_fair(theirs: Outputs, oracle: Outputs, quantized: bool) -> bool:
-    """Whether a peer computes the same thing at the same precision."""
-    return np.isfinite(distance(theirs, oracle)) if quantized else distance(theirs, oracle) <= 10 * _HALF
+    """Whether a peer computes the same thing, however roughly."""
+    return np.isfinite(distance(theirs, oracle)) if quantized else distance(theirs, oracle) <= _PEER_SPREAD

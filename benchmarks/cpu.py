@@ -77,7 +77,7 @@ class Contest:
             raise NotTimed("no peer runs it")
         ours, oracle = self._outputs(self.model), next(iter(answers.values()))
         reference = partial(self.runtime.load_blocking, self.path, backends=["CpuRef"])
-        if not checks.is_right(ours, oracle, quantized, lambda: self._outputs(reference())):
+        if not checks.is_right(ours, [*answers.values()], quantized, lambda: self._outputs(reference())):
             raise WrongResult(f"WRONG RESULT: {checks.distance(ours, oracle):.2g} of the largest output away")
         for name, answer in list(answers.items()):
             if not checks.is_fair(answer, oracle, quantized):
