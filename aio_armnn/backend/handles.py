@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+import anyio
 import numpy as np
 
 from aio_armnn.tensor import Array, Quantization, TensorInfo
@@ -38,7 +39,8 @@ class TensorHandle(ABC):
         try:
             yield array
         finally:
-            await self.unmap()
+            with anyio.CancelScope(shield=True):
+                await self.unmap()
 
 
 class HostHandle(TensorHandle):
@@ -67,3 +69,7 @@ class HostHandle(TensorHandle):
 
     async def unmap(self) -> None:
         pass
+
+    @asynccontextmanager
+    async def mapped(self) -> AsyncIterator[Array]:
+        yield self.array  # with no cancel scope, which a blocking call could not enter

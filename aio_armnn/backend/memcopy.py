@@ -20,9 +20,7 @@ async def copy_array(destination: Array, source: Array, call: Call) -> None:
 
 
 class MemCopyWorkload(Workload):
-    """Copies each input to its paired output, through `map` and `unmap`."""
-
-    can_block = True
+    """Copies each input to its paired output, through `map` and `unmap`, which may need an event loop."""
 
     def validate(self, descriptor: QueueDescriptor | WorkingMemDescriptor) -> None:
         self.expect("output", descriptor.outputs, [handle.info for handle in descriptor.inputs])

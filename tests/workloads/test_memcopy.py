@@ -1,10 +1,11 @@
+import anyio
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import aio_armnn as ann
 from aio_armnn.backend import HostHandle, MemCopyWorkload, QueueDescriptor, WorkingMemDescriptor
-from tests.workloads.plugins import DeviceArena
+from tests.workloads.plugins import DeviceArena, DeviceHandle
 
 PADDING = -1
 
@@ -68,3 +69,16 @@ async def test_unequal_tensors_are_an_error(outputs, message):
         await MemCopyWorkload(QueueDescriptor(inputs, inputs)).execute_async(
             WorkingMemDescriptor(inputs, outputs)
         )
+
+
+async def test_a_cancelled_scope_still_unmaps():
+    class Slow(DeviceHandle):
+        async def unmap(self):
+            await anyio.lowlevel.checkpoint()
+            await super().unmap()
+
+    handle = Slow(ann.TensorInfo((1,)), np.zeros(4, np.uint8))
+    with anyio.CancelScope() as scope:
+        async with handle.mapped():
+            scope.cancel()
+    assert handle.maps == 0

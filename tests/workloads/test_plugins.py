@@ -69,6 +69,11 @@ async def test_a_blocking_call_brings_its_own_loop_even_inside_one(runtime):
     assert model.execute_blocking([1])["y"] == 10
 
 
+def test_a_copy_can_wait_for_a_device_whose_workloads_need_no_loop(runtime, monkeypatch):
+    monkeypatch.setattr("tests.workloads.plugins.SimpleWorkload.can_block", True)
+    test_a_blocking_call_can_wait_for_a_device(runtime, "CpuRef")
+
+
 def test_tensors_are_copied_where_memories_differ(runtime):
     model = runtime.load_blocking(forked(), backends=[Device("Left"), Device("Right"), "CpuRef"])
     copies = {record.reason for record in model.placement if record.reason.startswith("copies")}
