@@ -8,13 +8,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
-from functools import cache, partial
-from importlib.util import find_spec
+from functools import partial
 from pathlib import Path
 
 import aio_armnn as ann
 from aio_armnn.workers import default_threads
-from benchmarks import arithmetic, checks, suite, timing
+from benchmarks import arithmetic, checks, layers, suite, timing
+from benchmarks.peak import peaks
 from benchmarks.peers import Peer, peers_for
 
 PEERS = ("LiteRT", "ORT", "OpenVINO")
@@ -34,21 +34,12 @@ class Result:
     measure: str
     ours: float  # seconds a call, as are the next two
     peers: dict[str, float]
-    floor: float | None
+    floor: float
     placement: dict[str, int]  # layers on each backend
 
     @property
     def ratio(self) -> float:
         return min(self.peers.values()) / self.ours
-
-
-@cache
-def _peaks() -> dict[str, float] | None:
-    if find_spec("benchmarks.peak") is None:
-        return None
-    from benchmarks.peak import peaks
-
-    return peaks()
 
 
 class Contest:
@@ -108,8 +99,8 @@ class Contest:
         return self._result(f"awaited by {callers}", times["ours"], best)
 
     def _result(self, how: str, ours: float, peers: dict[str, float]) -> Result:
-        threads, peaks = self.runtime.threads, _peaks()
-        floor = peaks and sum(count / peaks[kind] for kind, count in self.work.items()) / threads
+        threads = self.runtime.threads
+        floor = sum(count / peaks()[kind] for kind, count in self.work.items()) / threads
         placement = dict(Counter(record.backend for record in self.model.placement))
         return Result(
             self.name, f"{how}, {threads} thread{'s' * (threads > 1)}", ours, peers, floor, placement
@@ -125,6 +116,8 @@ def _measure(name: str, path: Path, options: argparse.Namespace) -> Iterator[Res
                 yield contest.blocking(options.seconds)
             if options.mode != "blocking" and threads == counts[-1]:
                 yield from (contest.awaited(callers, options.seconds) for callers in options.callers)
+            if options.layers:
+                layers.show(path, contest.inputs, threads)
 
 
 def _row(model: str, measure: str, *cells: str) -> str:
@@ -149,6 +142,7 @@ def _options(arguments: Sequence[str] | None) -> argparse.Namespace:
     add("--callers", nargs="+", type=int, default=[1, 32], help="tasks that await calls at once")
     add("--seconds", type=float, default=0.5, help="for each runtime in each measure")
     add("--backends", nargs="+", default=["CpuAcc", "CpuRef"])
+    add("--layers", action="store_true", help="also print each layer's time on CpuAcc")
     add("--json", type=Path, help="also write the results to this file")
     return parser.parse_args(arguments)
 
