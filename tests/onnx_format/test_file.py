@@ -50,6 +50,10 @@ def test_unsupported(text, opset, message):
         ("a = Neg(y) y = Neg(a)", "cycle"),
         ("y = Add(x)", "node 'y'.*malformed"),
         ("y = Transpose<perm=[0, 0]>(x)", "node 'y'.*each axis"),
+        (
+            'p = Constant<value_ints=[0, 0, 0, 99999999999]>() y = Pad<mode="wrap">(x, p)',
+            "padding of at most",
+        ),
         ("a, y = Neg(x)", "no outputs to call"),
         (
             'y = local.F(x) } <domain: "local", opset_import: ["local": 1]> F (v) => (r) { r = local.F(v)',

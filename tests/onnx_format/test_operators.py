@@ -34,7 +34,8 @@ PLANNED = {
     "slice the last h - 2": case(HEIGHT + "k = Sub(n2, h); y = Slice(x, k, end, n3)"),
     "slice to half": case(HEIGHT + "k = Div(h, n2); y = Slice(x, n1, k, n2)"),
     "slice backwards": case(HEIGHT + "k = Sub(n4, h); y = Slice(x, n_1, k, n3, n_2)"),
-    "slice backwards from before the start": case("y = Slice(x, far, far, n1, n_1)", far=[-9]),
+    "slice backwards from before the start": case("y = Slice(x, far, far, n2, n_1)", far=[-9]),
+    "slice backwards to the end": case("y = Slice(x, n_2, end, n2, n_1)"),
     "negative sizes divide towards zero": case(
         HEIGHT + "k = Sub(n0, h); a = Div(k, n2); b = Mod(k, n3); y = Concat<axis=0>(a, b)"
     ),
@@ -110,7 +111,8 @@ PLANNED = {
     ),
     "gru": case(
         SEQUENCE + 'y = GRU<hidden_size=3, direction="reverse", linear_before_reset=1,'
-        'activations=["HardSigmoid", "LeakyRelu"], activation_alpha=[0.3, 0.1], activation_beta=[0.4]>(t, k, r, b)',
+        'activations=["HardSigmoid", "LeakyRelu"], activation_alpha=[0.3, 0.1], activation_beta=[0.4]>'
+        "(t, k, r, b)",
         k=normal(1, 9, 4),
         r=normal(1, 9, 3),
         b=normal(1, 18),
@@ -148,9 +150,18 @@ MEASURED = {
         "else_branch=b () => (q) { q = Neg(x) }>(c)"
     ),
     "loop with a growing state": case(
-        "s = Shape(x); trips = Gather(s, s2); y, all = Loop<body=step (int64 i, bool on, a) => (still, b, c) {"
-        "still = Less(i, s3); row = Gather<axis=2>(x, i); u = Unsqueeze(row, n2); b = Concat<axis=2>(a, u);"
+        "s = Shape(x); trips = Gather(s, s2); y, all = Loop<body=step (int64 i, bool on, a) => (still, b, c)"
+        "{ still = Less(i, s3); row = Gather<axis=2>(x, i); u = Unsqueeze(row, n2); b = Concat<axis=2>(a, u);"
         "c = Neg(row) }>(trips, yes, x)"
+    ),
+    "largest in regions": case(
+        "y = MaxRoiPool<pooled_shape=[2, 3], spatial_scale=0.5>(x, r)",
+        r=floats([0, 1, 0, 9, 14], [0, -3, 2, 4, 3], [0, 5, 5, 5, 5], [0, 8, 8, 40, 40]),
+    ),
+    "slice from the data": case(
+        "k = ArgMax(x); j = ReduceMax<keepdims=0>(k); u = Sub(j, far); y = Slice(x, u, ends, n2, n_1)",
+        far=[9],
+        ends=[-99],
     ),
     "regions": case(
         "y = RoiAlign<output_height=2, output_width=3, spatial_scale=0.5>(x, r, i)",

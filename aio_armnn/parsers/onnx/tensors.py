@@ -45,7 +45,14 @@ class Storage:
             return self._dense(proto)
         dtype = _WIDER.get(proto.data_type) or working_type(numpy_type(proto.data_type))
         if proto.data_location == TensorProto.EXTERNAL:
-            proto = TensorProto(dims=proto.dims, data_type=proto.data_type, raw_data=self._external(proto))
+            data = self._external(proto)
+            if proto.data_type not in _WIDER:
+                return (
+                    np.frombuffer(data, numpy_type(proto.data_type))
+                    .reshape(proto.dims)
+                    .astype(dtype, copy=False)
+                )
+            proto = TensorProto(dims=proto.dims, data_type=proto.data_type, raw_data=data)
         return numpy_helper.to_array(proto).astype(dtype, copy=False)
 
     def _dense(self, proto: SparseTensorProto) -> Array:

@@ -22,7 +22,8 @@ def with_bias(
         return layer(x, weights, bias, **node.storing)
     if bias.quantization and x.quantization.axis is None and not any(bias.quantization.zero_points):
         steps = np.multiply(x.quantization.scale, weights.quantization.scales)
-        if np.allclose(bias.quantization.scales, steps, rtol=1e-6, atol=0):
+        given = bias.quantization.scales
+        if len(given) in (1, len(steps)) and np.allclose(given, steps, rtol=1e-6, atol=0):
             return layer(x, weights, bias, **node.storing)
     return net.add(layer(x, weights), bias, **node.storing)
 

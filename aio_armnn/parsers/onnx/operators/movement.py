@@ -14,7 +14,10 @@ from aio_armnn.network.core import as_axis
 from aio_armnn.parsers.onnx.node import Node, Numbers, choice, converts
 from aio_armnn.parsers.onnx.operators.sizes import less
 from aio_armnn.parsers.onnx.operators.spatial import channels_first, channels_last, pairs
-from aio_armnn.tensor import BOOL
+from aio_armnn.tensor import BOOL, INT64
+
+_MOST_PADDING = 2**24  # more is a damaged file, which must not exhaust memory
+_ENDLESS = (2**31 - 1, 2**63 - 1)  # as the end of a slice, in either direction
 
 
 @converts("Constant")
@@ -118,18 +121,21 @@ def slice_(
     axes: Numbers | None = None,
     steps: Numbers | None = None,
 ) -> Tensor:
+    net = node.net
     firsts, lasts = _bounds(node, starts), _bounds(node, ends)
     chosen = range(len(firsts)) if axes is None else [as_axis(axis, x.rank) for axis in node.ints(axes)]
     strides = [1] * len(firsts) if steps is None else _bounds(node, steps)
     require(len(set(chosen)) == len(chosen), f"expected each axis at most once, got {list(chosen)}")
     ranges = [slice(None)] * x.rank
     for axis, start, end, step in zip(chosen, firsts, lasts, strides, strict=True):
+        size = x.shape[axis]
         if isinstance(start, Tensor) or isinstance(end, Tensor) or not isinstance(step, int):
-            x = node.net.dynamic_slice(x, axis, start, end, step)
+            first = net.elementwise("maximum", net.scalar(start, INT64), node.sizes(-size))
+            x = net.dynamic_slice(x, axis, first, end, step)
         else:
-            size = x.shape[axis]
-            ranges[axis] = slice(_from_start(start, size, 0), _from_start(end, size, -(step < 0)), step)
-    return node.net.slice(x, *ranges)
+            stop = None if end in _ENDLESS else _from_start(end, size, -(step < 0))
+            ranges[axis] = slice(_from_start(start, size, 0, clamp=step < 0), stop, step)
+    return net.slice(x, *ranges)
 
 
 def _bounds(node: Node, bounds: Numbers) -> Sequence[Dim | Tensor]:
@@ -137,11 +143,11 @@ def _bounds(node: Node, bounds: Numbers) -> Sequence[Dim | Tensor]:
     return node.net.unstack(bounds) if known is None else known
 
 
-def _from_start(bound: Dim, size: Dim, lowest: int) -> Dim:
-    """An open bound may turn out to be negative. Unlike Python, ONNX never starts before the first value."""
-    if isinstance(bound, Open):
+def _from_start(bound: Dim, size: Dim, lowest: int, clamp: bool = False) -> Dim:
+    """An open bound may turn out negative. ONNX, unlike Python, clamps a backward start to index 0."""
+    if isinstance(bound, Open) or (clamp and bound < -1):
         return dims.maximum(bound + size * less(bound, 0), lowest)
-    return 0 if lowest == 0 and dims.below(size + bound, 0) else bound
+    return bound
 
 
 @converts("Pad")
@@ -158,6 +164,8 @@ def pad(
         added = node.dims(net.relu(pads))
         cut = node.dims(net.elementwise(lambda amount: (-amount).maximum(0), pads))
     else:
+        huge = any(dims.below(_MOST_PADDING, n) for n in amounts)
+        require(not huge, f"expected padding of at most {_MOST_PADDING}, got {amounts}: get a new copy")
         added, cut = [dims.maximum(n, 0) for n in amounts], [dims.maximum(-n, 0) for n in amounts]
     chosen = range(x.rank) if axes is None else [as_axis(axis, x.rank) for axis in node.ints(axes)]
     require(len(added) == 2 * len(chosen), f"expected {2 * len(chosen)} amounts, got {len(added)}")

@@ -1,6 +1,7 @@
 """Normalisation and softmax."""
 
 from aio_armnn import dims
+from aio_armnn.errors import UnsupportedError
 from aio_armnn.expressions import where
 from aio_armnn.graph import Tensor
 from aio_armnn.network.core import as_axis
@@ -22,6 +23,8 @@ def batch_norm(
     training_mode: int = 0,
 ) -> list[Tensor]:
     net = node.net
+    if node.wants(1) and not training_mode:
+        raise UnsupportedError("training is supported from opset 14: export the model in evaluation mode")
     scale, offset, mean, variance = (net.cast(v, x.dtype) for v in (scale, offset, mean, variance))
     if not spatial:  # statistics for each position, too
         return [net.batch_norm(x, mean, variance, scale, offset, epsilon)]

@@ -173,10 +173,51 @@ def roi_align(
         shares = net.expand_dims(net.elementwise(share, position, number, count, length), -1)
         return Taps(_merge_last(node, taps.places), _merge_last(node, net.mul(taps.weights, shares)))
 
-    rows = Taps(*(net.expand_dims(t, 2) for t in axis(top, bottom, output_height, x.shape[2])))
-    columns = Taps(*(net.expand_dims(t, 1) for t in axis(left, right, output_width, x.shape[3])))
-    taps = _weighted(node, channels_last(node, x), node.along(which, 0, 3), [rows, columns])
-    return channels_first(node, net.reduce(reduction, taps, -2))
+    rows, columns = axis(top, bottom, output_height, x.shape[2]), axis(left, right, output_width, x.shape[3])
+    return _pool_regions(node, x, node.along(which, 0, 3), rows, columns, reduction)
+
+
+@converts("MaxRoiPool")
+def max_roi_pool(
+    node: Node, x: Tensor, rois: Tensor, pooled_shape: Sequence[int], spatial_scale: float = 1.0
+) -> Tensor:
+    net = node.net
+    which, *corners = net.unstack(net.expand_dims(rois, (1, 2)), -1)
+
+    def pixel(corner: Expr) -> Expr:
+        """Halves round away from zero."""
+        steps = (abs(corner * spatial_scale) + 0.5).math("floor")
+        return where(corner < 0, -steps, steps)
+
+    def axis(start: Tensor, end: Tensor, bins: int, size: Dim) -> Taps:
+        """(regions, bins, pixels). Smaller bins repeat their last pixel, and empty ones weigh nothing."""
+
+        def edge(a: Expr, b: Expr, number: Expr, n: Expr, rounding: str) -> Expr:
+            width = (pixel(b) - pixel(a) + 1).maximum(1) / bins
+            return ((number * width).math(rounding) + pixel(a)).maximum(0).minimum(n).cast(INT64)
+
+        numbers, length = np.arange(bins, dtype=x.dtype)[:, None], node.sizes(size, x.dtype)
+        low = net.elementwise(edge, start, end, numbers, length, rounding="floor")
+        high = net.elementwise(edge, start, end, numbers + 1, length, rounding="ceil")
+        most = dims.maximum(node.dim(net.relu(net.reduce("max", net.sub(high, low)))), 1)
+        places = net.elementwise(lambda a, b, i: (a + i).minimum(b - 1).maximum(0), low, high, net.iota(most))
+        filled = net.cast(net.elementwise("less", low, high), x.dtype)
+        return Taps(places, net.broadcast_to(filled, places.shape))
+
+    left, top, right, bottom = corners
+    rows, columns = (
+        axis(top, bottom, pooled_shape[0], x.shape[2]),
+        axis(left, right, pooled_shape[1], x.shape[3]),
+    )
+    return _pool_regions(node, x, net.cast(which, INT64), rows, columns, "max")
+
+
+def _pool_regions(node: Node, x: Tensor, which: Tensor, rows: Taps, columns: Taps, reduction: Any) -> Tensor:
+    net = node.net
+    axes = [Taps(*(net.expand_dims(t, axis) for t in taps)) for taps, axis in ((rows, 2), (columns, 1))]
+    return channels_first(
+        node, net.reduce(reduction, _weighted(node, channels_last(node, x), which, axes), -2)
+    )
 
 
 @converts("DeformConv")
