@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from typing import Any, NamedTuple, Self
@@ -117,6 +118,8 @@ def _either(a: Dim, b: Dim) -> Dim:
 
 def _absorbs(a: Dim, b: Dim) -> bool:
     """Whether broadcasting two open sizes can only give `a`. Seeing this keeps later shapes simple."""
+    if isinstance(a, Open) and math.gcd(*a.terms.values()) > 1:  # a multiple is never 1
+        return True
     for pair in _arguments(b, "min"):
         if any(dims.below(1, cap) and b == dims.minimum(a, cap) for cap in pair):
             return True

@@ -73,7 +73,7 @@ def _require_flag(flag: Spec) -> None:
     require(flag == ((), BOOL), f"expected one boolean as the condition, got {flag.dtype} {flag.shape}")
 
 
-def _stacked(steps: Sequence[Sequence[Array]], specs: Sequence[Spec]) -> list[Array]:
+def stack_steps(steps: Sequence[Sequence[Array]], specs: Sequence[Spec]) -> list[Array]:
     """Each output's values from all the steps. With no steps, sizes that one would have told are 0."""
     if not steps:
         return [np.empty([n if isinstance(n, int) else 0 for n in shape], dtype) for shape, dtype in specs]
@@ -143,7 +143,7 @@ class Scan(Control):
             results = self.body.compute([*states, *slices, *inputs[end:]], self.sizes)
             states = results[: self.states]
             steps.append(results[self.states :])
-        return (*states, *_stacked(steps[::order], self.infer(*map(Spec.of, inputs))[self.states :]))
+        return (*states, *stack_steps(steps[::order], self.infer(*map(Spec.of, inputs))[self.states :]))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -169,12 +169,16 @@ class While(Control):
         stacked = results[self.states :]
         return self._outputs([*self.body.inputs[: self.states], *stacked], len(stacked))
 
+    def state_sizes(self, states: Sequence[Array]) -> dict[str, int]:
+        """The size of each axis of the states that changes from step to step."""
+        return {name: states[slot].shape[axis] for slot, axis, name in self.fresh if slot < self.states}
+
     def compute(self, *inputs: Array) -> tuple[Array, ...]:
         going, *states = inputs[: 1 + self.states]
         steps = []
         while going:
-            own = {name: states[slot].shape[axis] for slot, axis, name in self.fresh if slot < self.states}
+            own = self.state_sizes(states)
             going, *results = self.body.compute([*states, *inputs[1 + self.states :]], self.sizes | own)
             states = results[: self.states]
             steps.append(results[self.states :])
-        return (*states, *_stacked(steps, self.infer(*map(Spec.of, inputs))[self.states :]))
+        return (*states, *stack_steps(steps, self.infer(*map(Spec.of, inputs))[self.states :]))

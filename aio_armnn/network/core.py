@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -21,6 +22,8 @@ from aio_armnn.layers.base import require
 from aio_armnn.tensor import FLOAT32, FLOAT64, Array, DType, Quantization
 
 TensorLike: TypeAlias = "Tensor | ArrayLike"
+
+_MOST_MADE = 2**28
 
 
 class Variable(NamedTuple):
@@ -160,6 +163,8 @@ class Builder:
         layer = Layer.build(name, op, [self.tensor(x) for x in inputs], quantization, self._hint)
         _checked(layer.output)
         if all(tensor.value is not None for tensor in layer.inputs) and not op.is_open and not op.binds:
+            given = sum(_elements(tensor) for tensor in layer.inputs)
+            require_modest(f"layer {name!r}", max(map(_elements, layer.outputs), default=0) - given)
             try:
                 values = layer.compute({}, {})
             except InputError as error:
@@ -202,6 +207,18 @@ def as_axes(axes: int | Sequence[int] | None, rank: int) -> list[int]:
     """Distinct and ascending; `None` is all of them."""
     chosen = range(rank) if axes is None else [axes] if isinstance(axes, int | np.integer) else axes
     return sorted({as_axis(axis, rank) for axis in chosen})
+
+
+def _elements(tensor: Tensor) -> int:
+    return math.prod(dims.fixed(tensor.shape))
+
+
+def require_modest(what: str, elements: int) -> None:
+    """One wrong number in a file must not use up the memory while the network is built."""
+    message = (
+        f"{what} would make {elements} constant values, and at most {_MOST_MADE} may be: check its sizes"
+    )
+    require(elements <= _MOST_MADE, message)
 
 
 def _checked(tensor: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from aio_armnn.errors import ModelError
 from aio_armnn.graph import Tensor
 from aio_armnn.layers import Broadcast, Concat, Gather, Op, Pad, Rank, Reshape, SizeValues, Slice, Transpose
 from aio_armnn.layers.base import require, resized
-from aio_armnn.network.core import TensorLike, as_axis, as_dim, as_shape
+from aio_armnn.network.core import TensorLike, as_axis, as_dim, as_shape, require_modest
 from aio_armnn.network.elementwise import ElementwiseLayers
 from aio_armnn.tensor import Quantization
 
@@ -161,6 +161,7 @@ class MovementLayers(ElementwiseLayers):
         if too_wide and dims.is_fixed((size, before, after)):
             require(size != 0, f"cannot pad the empty axis {axis} of {x.shape} with its own values")
             length, *widths = dims.fixed((size, before, after))
+            require_modest(f"padding {x.name!r}", sum(widths))
             return self._move(Gather(axis), x, self.constant(np.pad(np.arange(length), widths, mode)))
         left, right = ([part(*side)] if side[2] != 0 else [] for side in sides)
         return self.concat([*left, x, *right], axis) if left or right else x

@@ -15,7 +15,7 @@ from aio_armnn.dims import Dim
 from aio_armnn.graph import Tensor
 from aio_armnn.layers.base import require
 from aio_armnn.layers.window import Window
-from aio_armnn.network.core import TensorLike, as_shape
+from aio_armnn.network.core import TensorLike, as_shape, require_modest
 from aio_armnn.network.dense import DenseLayers
 from aio_armnn.network.indexing import IndexingLayers
 from aio_armnn.network.windows import PaddingLike, PerAxis, window
@@ -44,12 +44,12 @@ class TransposedLayers(DenseLayers, IndexingLayers):
         x, weights = self.tensor(x), self.tensor(weights)
         fits = weights.rank == x.rank > 2 and dims.is_fixed(weights.shape)
         require(fits, f"expected weights (outputs, *window, inputs) for {x.shape}, got {weights.shape}")
-        outputs, *size, _ = dims.fixed(weights.shape)
+        outputs, *size, depth = dims.fixed(weights.shape)
         require(groups > 0 and outputs % groups == 0, f"{groups} groups do not divide {outputs} outputs")
         frame = window(x.shape, size, strides, dilations, 0 if isinstance(padding, str) else padding)
         kept = _kept(x.shape[1:-1], frame, padding, output_size)
 
-        taps = _phase_taps(frame)
+        taps = _phase_taps(frame, outputs * depth)
         # Without a stride there is one phase, and the convolution can do the dilating.
         spacing = [d if s == 1 else 1 for s, d in zip(frame.strides, frame.dilations, strict=True)]
         pads, runs = [], []
@@ -116,11 +116,15 @@ def _kept(
     return result
 
 
-def _phase_taps(frame: Window) -> Array:
+def _phase_taps(frame: Window, weights_per_tap: int) -> Array:
     """For (phase, *position in the convolution's window), the flat tap of `frame` there, or -1 for none."""
     taps = np.arange(math.prod(frame.size)).reshape(frame.size)
     steps = [d if s > 1 else 1 for s, d in zip(frame.strides, frame.dilations, strict=True)]
     lengths = [(n - 1) * d // s + 1 for n, d, s in zip(frame.size, steps, frame.strides, strict=True)]
+    require_modest(
+        f"a transpose convolution over {frame}",
+        math.prod((max(weights_per_tap, 1), *lengths, *frame.strides)),
+    )
     spread = np.full(np.multiply(lengths, frame.strides), -1)
     spread[tuple(slice(0, (n - 1) * d + 1, d) for n, d in zip(frame.size, steps, strict=True))] = taps
     phases = [

@@ -57,6 +57,11 @@ def test_a_size_absorbs_its_own_capped_form():
     assert dims.evaluate(*broadcast((dims.minimum(N, 1),), (N,)), {"n": 7}) == 7
 
 
+def test_a_multiple_absorbs_any_size():
+    assert broadcast((H // 16,), (H // 32 * 2,)) == (H // 32 * 2,)
+    assert dims.evaluate(*broadcast((2 * N + 1,), (H,)), {"n": 0, "h": 5}) == 5
+
+
 def test_only_what_is_certain_differs():
     assert dims.differ(N, N + 1) and dims.below(N, N + 1)
     assert not dims.differ(N, H) and not dims.below(N, 5)

@@ -21,8 +21,5 @@ def test_backend_matches_the_reference(case, runtime, backend):
 
 
 @pytest.mark.parametrize("case", MORE_CASES, ids=str)
-def test_backend_with_fallback_matches_the_reference(case, runtime, backend, request):
-    net = case.network()
-    if net.variables or net.graph().binds:
-        request.applymarker(pytest.mark.xfail(reason="the runtime lacks measured sizes and variables"))
+def test_backend_with_fallback_matches_the_reference(case, runtime, backend):
     check(case, runtime, list(dict.fromkeys([backend, "CpuRef"])))
