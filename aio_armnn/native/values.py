@@ -15,10 +15,6 @@ from aio_armnn.tensor import BOOL, INT32, INT64, UINT8, DType
 if TYPE_CHECKING:
     from aio_armnn.native.function import Function
 
-# An index that is known while generating stays a Python int, so it costs nothing in the kernel.
-Index: TypeAlias = "int | Value"
-Operand: TypeAlias = "float | Value"
-
 _FLOATS = {2: "half", 4: "float", 8: "double"}
 
 
@@ -220,6 +216,11 @@ class Value:
     def pointer(self, dtype: DType = INT64) -> Pointer:
         """This word as an address."""
         return Pointer(self.function, dtype, self.function.emit(WORD, f"inttoptr {self} to ptr").name)
+
+
+# An index that is known while generating stays a Python int, so it costs nothing in the kernel.
+Index: TypeAlias = int | Value
+Operand: TypeAlias = float | Value
 
 
 def concat(vectors: Sequence[Value]) -> Value:
