@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from aio_armnn.backend import Backend
+from aio_armnn.backend.own import OWN
 from aio_armnn.errors import UnsupportedError
 from aio_armnn.graph import Graph, Layer
 
@@ -19,6 +20,9 @@ def assign(graph: Graph, backends: Sequence[Backend]) -> dict[Layer, Choice]:
     refused: dict[tuple[str, ...], list[str]] = defaultdict(list)
     names = [backend.name for backend in backends]
     for layer in graph.layers:
+        if OWN.declines(layer) is None:
+            choices[layer] = Choice(OWN, "the runtime runs such layers itself")
+            continue
         refusals: list[str] = []
         for backend in sorted(backends, key=lambda backend: backend.name != layer.hint):
             if (why := backend.declines(layer)) is None:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from aio_armnn import dims
 from aio_armnn.backend import HOST, Backend, Options, Speed
+from aio_armnn.backend.own import OWN
 from aio_armnn.graph import Graph, Layer, Tensor
 from aio_armnn.layers import Conv, Elementwise, MatMul, Reshape
 from aio_armnn.layers.base import symbols
@@ -41,7 +42,10 @@ def _parts(graph: Graph, choices: Mapping[Layer, Choice], device: Backend) -> li
     free = {
         layer: None
         for layer, (backend, _) in choices.items()
-        if backend.memory_name == HOST and layer.hint != backend.name and device.declines(layer) is None
+        if backend.memory_name == HOST
+        and layer.hint != backend.name
+        and backend is not OWN
+        and device.declines(layer) is None
     }
     parts = []
     while free:

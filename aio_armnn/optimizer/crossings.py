@@ -6,13 +6,14 @@ model on one backend costs nothing.
 
 from collections.abc import Mapping
 
+from aio_armnn.backend.own import OWN
 from aio_armnn.graph import Graph, Layer, Tensor
 from aio_armnn.optimizer.assignment import Choice
 
 
 def side(layer: Layer, choices: Mapping[Layer, Choice]) -> Layer | str:
-    """The layer's backend. One that measures a size counts as a backend of its own: planning follows it."""
-    return layer if layer.binds else choices[layer].backend.name
+    """The layer's backend. One that the runtime runs counts as a backend of its own: planning may follow it."""
+    return layer if choices[layer].backend is OWN else choices[layer].backend.name
 
 
 def awaited_by(graph: Graph, planned: Graph, choices: Mapping[Layer, Choice]) -> dict[Layer, int]:

@@ -2,19 +2,26 @@
 
 from dataclasses import replace
 
-from aio_armnn.graph import Graph, Layer
-from aio_armnn.layers import Broadcast
+from aio_armnn.graph import Graph, Layer, Tensor
+from aio_armnn.layers import Broadcast, Measure, Scan, While
 
 
 def split_planned(graph: Graph) -> tuple[Graph, Graph]:
     """The planned layers, and the rest, which reads their outputs."""
     varying = set(graph.inputs)
     steady: set[Layer] = set()
+    measured: set[str] = set()  # the sizes that depend on data
+    late: set[Tensor] = set()  # and the tensors that depend on those
     for layer in graph.layers:
-        if varying.isdisjoint(layer.inputs) and not layer.binds:
+        if measured and not (measured.isdisjoint(layer.uses) and late.isdisjoint(layer.inputs)):
+            late.update(layer.outputs)
+        is_early = isinstance(layer.op, Measure) and late.isdisjoint(layer.outputs)
+        is_decision = isinstance(layer.op, While) or (layer.binds and not is_early)
+        if varying.isdisjoint(layer.inputs) and not is_decision:
             steady.add(layer)
         else:
             varying.update(layer.outputs)
+            measured.update(layer.binds)
     # Every plan would hold the large result of a Broadcast, which is no slower to make than to read.
     for layer in reversed(graph.layers):
         if isinstance(layer.op, Broadcast) and steady.isdisjoint(graph.consumers.get(layer.output, ())):
@@ -25,3 +32,16 @@ def split_planned(graph: Graph) -> tuple[Graph, Graph]:
     needed = {*rest.consumers, *rest.outputs}
     outputs = tuple(tensor for layer in layers for tensor in layer.outputs if tensor in needed)
     return Graph((), layers, outputs), rest
+
+
+def hoist_planned(graph: Graph) -> Graph:
+    """Move such layers out of the bodies of scans, so that a backend runs the rest of a loop on its own."""
+    layers: list[Layer] = []
+    for layer in graph.layers:
+        if isinstance(layer.op, Scan):
+            planned, body = split_planned(hoist_planned(layer.op.body))
+            layers += planned.layers
+            body = replace(body, inputs=(*body.inputs, *planned.outputs))
+            layer = replace(layer, op=layer.op.with_graphs([body]), inputs=(*layer.inputs, *planned.outputs))
+        layers.append(layer)
+    return replace(graph, layers=tuple(layers))

@@ -94,7 +94,7 @@ def _key(request: Request) -> str | None:
     if isinstance(model, Network):
         if not all(type(layer.op).__module__.startswith("aio_armnn.") for layer in model.layers):
             return None
-        model = pickle.dumps((model.inputs, model.aliases, model.outputs, model.graph()))
+        model = pickle.dumps((model.inputs, model.aliases, model.outputs, model.variables, model.graph()))
     names = [backend.name for backend in request.backends]
     return None if None in fingerprints else cache.digest(model, repr((names, fingerprints, request.options)))
 

@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, Literal, Self, TypeAlias
 
-import anyio
 from anyio.lowlevel import checkpoint
 from numpy.typing import ArrayLike
 
 from aio_armnn import dims
-from aio_armnn.backend import Backend, HostHandle
+from aio_armnn.backend import Backend
 from aio_armnn.errors import BackendError, ClosedError, Error, InputError
 from aio_armnn.optimizer import Placement
 from aio_armnn.runtime import scheduler
 from aio_armnn.runtime.compiler import CompiledModel
 from aio_armnn.runtime.inputs import Signature
-from aio_armnn.runtime.plan import Plan, Planner
+from aio_armnn.runtime.plan import Plan, Plans
+from aio_armnn.runtime.planner import LoadedGraph, Shared
 from aio_armnn.runtime.working_memory import Pool
 from aio_armnn.tensor import Array, TensorInfo
 from aio_armnn.threads import Signal, complete
@@ -27,7 +26,7 @@ from aio_armnn.workers import PRIORITIES, Call, Workers
 Inputs: TypeAlias = Mapping[str, ArrayLike] | ArrayLike
 Priority: TypeAlias = Literal["high", "medium", "low"]
 
-_PLANS = 256  # beyond this many shapes, the oldest plans are dropped
+_SPARE = 64 << 20
 
 
 class _Loaded:
@@ -35,28 +34,28 @@ class _Loaded:
 
     def __init__(self, compiled: CompiledModel, backends: Sequence[Backend], threads: int) -> None:
         self.signature = Signature(compiled.inputs, compiled.aliases)
-        self.quantizations = [tensor.quantization for tensor in compiled.inputs.values()]
-        self._planner = Planner(compiled, backends)
-        self.pool = Pool(self._planner.memories, threads)
-        self.plans: dict[tuple[tuple[int, ...], ...], Plan] = {}
-        self._lock = threading.Lock()
+        self.state = compiled.state
+        self.plans = Plans(_SPARE)
+        self.shared = Shared(backends, self.plans)
+        self.graph = LoadedGraph(compiled.graph, self.shared)
+        self.pool = Pool(self.shared.memories, threads, _SPARE)
         if all(dims.is_fixed(tensor.shape) for tensor in compiled.inputs.values()):
             self.plan(tuple(dims.fixed(tensor.shape) for tensor in compiled.inputs.values()))
 
     def plan(self, shapes: tuple[tuple[int, ...], ...]) -> Plan:
-        with self._lock:
-            if shapes not in self.plans:
-                try:
-                    self.plans[shapes] = self._planner.plan(self.signature.sizes(shapes))
-                except Error:
-                    raise
-                except Exception as error:
-                    raise BackendError(
-                        f"could not prepare for inputs of shape {shapes}: {error!r}"
-                    ) from error
-                if len(self.plans) > _PLANS:
-                    del self.plans[next(iter(self.plans))]
-            return self.plans[shapes]
+        return self.plans.add(shapes, self.graph.stages[0], self.signature.sizes(shapes))
+
+    async def run(self, plan: Plan, inputs: list[Array], call: Call) -> list[Array]:
+        memory = await self.pool.borrow(call) if self.shared.has_slots else None
+        try:
+            return await scheduler.run(self.graph, plan, plan.sizes, [*inputs, *self.state], memory, call)
+        except Error:
+            raise
+        except Exception as error:
+            raise BackendError(f"a workload failed: {error!r}") from error
+        finally:
+            if memory is not None:
+                call.end(partial(self.pool.give_back, memory, call.level))
 
 
 class Model:
@@ -66,7 +65,7 @@ class Model:
         self.inputs: dict[str, TensorInfo] = {name: x.info for name, x in compiled.inputs.items()}
         self.outputs: dict[str, TensorInfo] = {name: x.info for name, x in compiled.outputs.items()}
         self.placement: tuple[Placement, ...] = compiled.placement
-        self.stateful = False
+        self.stateful = bool(compiled.state)
         self._names = tuple(compiled.outputs)
         self._workers = workers
         self._loaded: _Loaded | None = _Loaded(compiled, backends, workers.threads)
@@ -84,7 +83,7 @@ class Model:
         try:
             loaded, plan, handles = self._prepare(inputs)
             await checkpoint()
-            return self._named(await scheduler.run(plan, handles, loaded.pool, call), dequantize)
+            return self._named(await loaded.run(plan, handles, call), dequantize)
         finally:
             workers.calls -= 1
             self._leave(call)
@@ -97,28 +96,23 @@ class Model:
         self._calls.add(call)
         try:
             loaded, plan, handles = self._prepare(inputs)
-            if plan.can_block:
-                return self._named(complete(scheduler.run(plan, handles, loaded.pool, call)), dequantize)
-            call.blocking = False
-            with ThreadPoolExecutor(1) as thread:  # this thread may have a loop already
-                outputs = thread.submit(anyio.run, scheduler.run, plan, handles, loaded.pool, call).result()
-            return self._named(outputs, dequantize)
+            return self._named(complete(loaded.run(plan, handles, call)), dequantize)
         finally:
             self._leave(call)
 
-    def _prepare(self, inputs: Inputs) -> tuple[_Loaded, Plan, list[HostHandle]]:
+    def _prepare(self, inputs: Inputs) -> tuple[_Loaded, Plan, list[Array]]:
         loaded = self._loaded
         if loaded is None:
             raise ClosedError("the model is closed: load it again")
         arrays = loaded.signature.arrays(inputs)
         shapes = tuple([array.shape for array in arrays])
         plan = loaded.plans.get(shapes) or loaded.plan(shapes)
-        return loaded, plan, list(map(HostHandle, arrays, loaded.quantizations))
+        return loaded, plan, arrays
 
     def _named(self, arrays: list[Array], dequantize: bool) -> dict[str, Array]:
         if dequantize:
             arrays = [
-                info.dequantize(array) for info, array in zip(self.outputs.values(), arrays, strict=True)
+                info.dequantize(array) for info, array in zip(self.outputs.values(), arrays, strict=False)
             ]
         return dict(zip(self._names, arrays))  # noqa: B905
 

@@ -16,49 +16,56 @@ from aio_armnn.workers import PRIORITIES, Call
 
 
 class WorkingMemory:
-    """One arena in each memory, as large as the largest plan that it has served."""
+    """An arena for each stage in each memory. It grows with the plans, and keeps at most `spare` bytes unused."""
 
-    def __init__(self, memories: Mapping[str, Memory]) -> None:
-        self._memories = memories
-        self._arenas: dict[str, Arena] = {}
-        self.nbytes: dict[str, int] = {}
+    def __init__(self, memories: Mapping[str, Memory], spare: int) -> None:
+        self._memories, self._spare = memories, spare
+        self._arenas: dict[tuple[object, str], Arena] = {}
+        self.nbytes: dict[tuple[object, str], int] = {}
         self._handles: WeakKeyDictionary[Plan, list[TensorHandle]] = WeakKeyDictionary()
 
     async def handles(self, plan: Plan, call: Call) -> list[TensorHandle]:
-        if plan not in self._handles:
+        if (handles := self._handles.get(plan)) is None:
             for name, nbytes in plan.arena_bytes.items():
-                if self.nbytes.get(name, -1) < nbytes:
+                key = plan.stage, name
+                if not nbytes <= self.nbytes.get(key, -1) <= nbytes + self._spare:
                     self._handles.clear()
                     arena = self._memories[name].allocate(nbytes)
                     await arena.prepare(call)
-                    self._arenas[name], self.nbytes[name] = arena, nbytes
-            self._handles[plan] = [self._handle(slot) for slot in plan.slots]
-        return self._handles[plan]
+                    self._arenas[key], self.nbytes[key] = arena, nbytes
+            handles = self._handles[plan] = [self._handle(plan, slot) for slot in plan.slots]
+        return handles
 
-    def _handle(self, slot: Slot) -> TensorHandle:
-        arena = self._arenas[slot.memory]
+    def _handle(self, plan: Plan, slot: Slot) -> TensorHandle:
+        arena = self._arenas[plan.stage, slot.memory]
         return (arena.host_handle if slot.is_host_side else arena.handle)(slot.info, slot.offset)
 
 
 class Pool:
-    """At most one working memory for each worker and priority, plus the devices' depth.
+    """For each priority, at most one working memory a worker, plus the devices' depth.
 
-    Each priority has its share kept from those below it.
+    No priority can use up another's.
     """
 
-    def __init__(self, memories: Mapping[str, Memory], threads: int) -> None:
-        self._memories = memories
-        depth = sum(memory.depth for memory in memories.values())
-        self._gate = Gate([threads * (len(PRIORITIES) - level) + depth for level in PRIORITIES.values()])
+    def __init__(self, memories: Mapping[str, Memory], threads: int, spare: int) -> None:
+        self._memories, self._spare = memories, spare
+        self.width = threads + sum(memory.depth for memory in memories.values())
+        self.gates = [Gate([self.width]) for _ in PRIORITIES]
         self._free: list[WorkingMemory] = []
+        self._all: list[WorkingMemory] = []
+
+    @property
+    def nbytes(self) -> int:
+        return sum(sum(list(memory.nbytes.values())) for memory in self._all)
 
     async def borrow(self, call: Call) -> WorkingMemory:
-        await self._gate.enter(call.level, call.blocking)
+        await self.gates[call.level].enter(0, call.blocking)
         try:
             return self._free.pop()
         except IndexError:
-            return WorkingMemory(self._memories)
+            self._all.append(memory := WorkingMemory(self._memories, self._spare))
+            return memory
 
-    def give_back(self, memory: WorkingMemory) -> None:
+    def give_back(self, memory: WorkingMemory, level: int) -> None:
         self._free.append(memory)
-        self._gate.leave()
+        self.gates[level].leave()

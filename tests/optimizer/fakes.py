@@ -3,6 +3,7 @@
 import numpy as np
 
 from aio_armnn.backend import HOST, Backend, Options
+from aio_armnn.backend.own import OWN
 from aio_armnn.layers import MemCopy
 from aio_armnn.optimizer import optimize
 from tests.optimizer.random_graphs import SIZES, random_inputs
@@ -33,7 +34,7 @@ def optimized(net, *backends, optimize_graph=True):
         assert result.memories[ours] == HOST
     given = {*result.inputs, *result.planned.outputs}
     assert len(set(result.outputs) - given) == len(graph.outputs)
-    memories = {backend.name: backend.memory_name for backend in backends}
+    memories = {backend.name: backend.memory_name for backend in (*backends, OWN)}
     for segment in result.segments:
         assert given.issuperset(segment.graph.inputs)
         assert given.isdisjoint(segment.graph.outputs)
@@ -74,6 +75,7 @@ def compute(partition, inputs, sizes):
         for layer in list(waiting):
             if layer.uses <= sizes.keys() and all(x in values or x.value is not None for x in layer.inputs):
                 values.update(zip(layer.outputs, layer.compute(values, sizes), strict=True))
+                sizes.update(layer.measured([values[y] for y in layer.outputs]))
                 waiting.remove(layer)
         values.update(
             zip(graph.outputs, graph.compute([values[x] for x in graph.inputs], sizes), strict=True)

@@ -36,12 +36,12 @@ def test_the_reader_of_a_planned_tensor_waits_for_its_size():
     assert compute(partition, INPUTS, {})[0].tolist() == [3, -6, 9, 12]
 
 
-def test_a_measure_is_neither_folded_nor_fused():
+def test_a_measure_that_needs_no_data_is_planned():
     net = Network()
     x = net.input("x", (4,))
     (size,) = net.add_layer(Measure(("count",)), net.reshape(net.cast(net.rank(x), np.int64), (1,)))
     net.output("y", net.slice(x, slice(0, dims.named("count"))))
     net.output("more", net.add(size, 1))
     partition = optimized(net, Fake(fusing=True))
-    assert kinds(partition) == ["Measure", "Slice", "Elementwise"]
+    assert kinds(partition) == ["Slice", "Reshape"]
     assert [y.tolist() for y in compute(partition, INPUTS[:1], {})] == [[1], [2]]

@@ -1,0 +1,113 @@
+"""Compiling one graph into stages. A stage ends where the data decides what comes next, or its sizes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from aio_armnn import dims
+from aio_armnn.backend import Backend, Options
+from aio_armnn.backend.own import DECISIONS, OWN
+from aio_armnn.errors import BackendError, Error
+from aio_armnn.graph import Graph, Layer, Tensor
+from aio_armnn.layers import Control, MemCopy, Op, Spec
+from aio_armnn.optimizer import Partition, Placement, Segment, optimize
+from aio_armnn.optimizer.rewriter import without_dead_layers
+
+
+class Check(NamedTuple):
+    """A layer with open dimensions, without its weights. Each plan validates it again."""
+
+    name: str
+    op: Op
+    inputs: tuple[Spec, ...]
+    outputs: tuple[Spec, ...]
+
+
+class CompiledSegment(NamedTuple):
+    backend: str
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+    is_copy: bool
+    data: Any  # from `Backend.compile`
+
+
+class CompiledStage(NamedTuple):
+    uses: tuple[str, ...]  # the open dimensions that its plans depend on
+    planned: Graph
+    checks: tuple[Check, ...]
+    segments: tuple[CompiledSegment, ...]
+    decision: Layer | None  # it follows the segments, and has lost its graphs to `bodies`
+    bodies: tuple[CompiledGraph, ...]
+
+
+class CompiledGraph(NamedTuple):
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+    stages: tuple[CompiledStage, ...]
+    memories: dict[Tensor, str]
+
+
+class GraphCompiler:
+    """Compiles a model's graph, and those of its branches and loops, for one list of backends."""
+
+    def __init__(self, backends: Sequence[Backend], options: Options) -> None:
+        self._backends, self._options = backends, options
+        self._by_name = {backend.name: backend for backend in (*backends, OWN)}
+        self.placement: list[Placement] = []
+
+    def compile(self, graph: Graph) -> CompiledGraph:
+        partition = optimize(graph, self._backends, self._options)
+        records = iter(partition.placement)
+        stages: list[CompiledStage] = []
+        segments: list[Segment] = []
+        for segment in partition.segments:
+            layers = segment.graph.layers
+            placement = [next(records) for _ in layers]
+            if isinstance(layers[0].op, DECISIONS):
+                stages.append(self._stage(partition, segments, layers[0]))
+                segments = []
+            else:
+                segments.append(segment)
+                self.placement += placement
+        if segments or not stages:
+            stages.append(self._stage(partition, segments, None))
+        return CompiledGraph(partition.inputs, partition.outputs, tuple(stages), partition.memories)
+
+    def _stage(self, partition: Partition, segments: list[Segment], decision: Layer | None) -> CompiledStage:
+        graphs = [segment.graph for segment in segments]
+        deciding = () if decision is None else decision.inputs
+        read = {*deciding, *(x for graph in graphs for x in graph.inputs)}
+        constants = dict.fromkeys(x for x in deciding if x.value is not None)
+        known = (*filter(read.__contains__, partition.planned.outputs), *constants)
+        planned = without_dead_layers(replace(partition.planned, outputs=known))
+        uses = planned.uses.union(*(graph.uses for graph in graphs)) - planned.binds
+        checks = tuple(_check(layer) for graph in graphs for layer in graph.layers if _is_open(layer))
+        compiled = tuple(map(self._segment, segments))
+        bodies: tuple[CompiledGraph, ...] = ()
+        if decision is not None and isinstance(decision.op, Control):
+            bodies = tuple(map(self.compile, decision.op.graphs))
+            decision = replace(decision, op=decision.op.with_graphs(()))
+        return CompiledStage(tuple(sorted(uses)), planned, checks, compiled, decision, bodies)
+
+    def _segment(self, segment: Segment) -> CompiledSegment:
+        graph, backend = segment.graph, self._by_name[segment.backend]
+        is_copy = isinstance(graph.layers[0].op, MemCopy)
+        try:
+            data = None if is_copy else backend.compile(graph, self._options)
+        except Error:
+            raise
+        except Exception as error:
+            raise BackendError(f"{backend.name} failed to compile the model: {error!r}") from error
+        return CompiledSegment(backend.name, graph.inputs, graph.outputs, is_copy, data)
+
+
+def _is_open(layer: Layer) -> bool:
+    return layer.op.is_open or not all(dims.is_fixed(tensor.shape) for tensor in layer.inputs)
+
+
+def _check(layer: Layer) -> Check:
+    return Check(
+        layer.name, layer.op, tuple(x.spec for x in layer.inputs), tuple(x.spec for x in layer.outputs)
+    )
