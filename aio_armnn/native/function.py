@@ -34,6 +34,7 @@ class Function:
     def __init__(self, arguments: int) -> None:
         self.arguments = [Value(self, WORD, f"%a{number}") for number in range(arguments)]
         self.declarations: dict[str, str] = {}
+        self.modules: dict[str, str] = {}  # LLVM modules to link in, by the function that each defines
         self._prologue: list[str] = []
         self._lines: list[str] = []
         self._count = 0

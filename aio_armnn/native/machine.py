@@ -65,6 +65,9 @@ class Machine:
         with machine, llvm.create_context() as context:
             with llvm.parse_assembly(self.source(functions), context) as module:
                 module.data_layout = str(machine.target_data)
+                for name, text in {n: t for f in functions.values() for n, t in f.modules.items()}.items():
+                    module.link_in(llvm.parse_assembly(text, context))
+                    module.get_function(name).linkage = llvm.Linkage.private
                 module.verify()
                 with llvm.create_pass_builder(machine, options) as passes:
                     passes.getModulePassManager().run(module, passes)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from aio_armnn.expressions import Expr, Formula
 from aio_armnn.graph import Graph, Layer, Tensor
-from aio_armnn.layers import Elementwise, Fused
+from aio_armnn.layers import Elementwise, Fused, Scan
 from aio_armnn.optimizer.assignment import Choice
 from aio_armnn.optimizer.crossings import awaited_by
 from aio_armnn.optimizer.rewriter import Rewriter
@@ -46,6 +46,11 @@ def fuse(graph: Graph, planned: Graph, choices: Mapping[Layer, Choice]) -> tuple
     for layer in edit:
         while isinstance(layer.op, Elementwise) and (fused := join(layer)):
             layer = fused
+        if isinstance(layer.op, Scan):
+            choice, body = chosen[layer], layer.op.body
+            body, _ = fuse(body, Graph((), (), ()), dict.fromkeys(body.layers, choice))
+            layer = replace(layer, op=layer.op.with_graphs([body]))
+            chosen[layer] = choice
         edit.keep(layer)
     for layer, names in absorbed.items():
         backend, reason = chosen[layer]

@@ -15,7 +15,7 @@ from aio_armnn.optimizer.layout import propagate_layouts
 from aio_armnn.optimizer.outputs import deliver_outputs
 from aio_armnn.optimizer.padding import fold_pads
 from aio_armnn.optimizer.partition import partition
-from aio_armnn.optimizer.planned import split_planned
+from aio_armnn.optimizer.planned import hoist_planned, split_planned
 from aio_armnn.optimizer.rewriter import without_dead_layers
 from aio_armnn.optimizer.segments import Partition
 from aio_armnn.optimizer.simplify import simplify
@@ -33,7 +33,7 @@ def optimize(graph: Graph, backends: Sequence[Backend], options: Options) -> Par
     graph = without_dead_layers(graph)
     if options.optimize:
         graph = _improved(graph)
-    planned, graph = split_planned(graph)
+    planned, graph = split_planned(hoist_planned(graph))
     graph = deliver_outputs(graph, declared)
     choices = assign(graph, backends) if options.threads is None else place(graph, backends, options)
     if options.optimize:

@@ -13,10 +13,11 @@ from aio_armnn import dims
 from aio_armnn.backend.layout import ALIGNMENT, overlaps
 from aio_armnn.dims import Dim, Shape
 from aio_armnn.graph import Graph, Tensor
-from aio_armnn.native import Function
+from aio_armnn.native import Function, Value
 from aio_armnn.tensor import UINT8, Array, DType
 from aio_armnn_cpu.buffers import SLACK, Address, Buffer, Region, Storage
 from aio_armnn_cpu.codegen.kernel import Kernel
+from aio_armnn_cpu.failures import Failure, status
 from aio_armnn_cpu.target import Target
 
 
@@ -38,7 +39,7 @@ class Compiled:
     constant_offsets: tuple[int, ...]
     arena_sizes: tuple[Dim, ...]
     arena_neighbours: list[list[int]]
-    failures: tuple[str, ...]  # the message for each status from 1 up
+    failures: tuple[Failure, ...]
 
 
 class Assembly:
@@ -50,7 +51,7 @@ class Assembly:
         self._names: dict[str, str] = {}
         self._constants: list[Array] = []
         self._arena_sizes: list[Dim] = []
-        self._failures: list[str] = []
+        self._failures: list[Failure] = []
 
     @contextmanager
     def kernel(self, units: Dim, cost: Dim) -> Iterator[Kernel]:
@@ -60,10 +61,10 @@ class Assembly:
         self.functions.setdefault(name, k)
         self.launches.append(Launch(self.layer, name, tuple(k.table), units, cost))
 
-    def failure(self, message: str) -> int:
-        """The status that a kernel returns to fail the call with this `InputError`."""
-        self._failures.append(f"layer {self.layer!r}: {message}")
-        return len(self._failures)
+    def fail(self, k: Kernel, expected: Failure, got: Value) -> None:
+        """End the kernel, and fail the call with an `InputError`."""
+        self._failures.append((f"layer {self.layer!r}: ", *expected))
+        k.finish(status(k.argument(len(self._failures)), got))
 
     def constant(self, value: Array) -> Buffer:
         self._constants.append(value)

@@ -74,6 +74,14 @@ class Buffer:
     def address(self) -> Address:
         return Address(self.region, self.offset * self.storage.dtype.itemsize)
 
+    @property
+    def is_dense(self) -> bool:
+        return [stride for _, stride in merged(self.shape, self.strides)] in ([], [1])
+
+    def around(self, axis: int) -> tuple[Dim, Dim, Dim]:
+        """How many elements the axes before this one have, this one, and those after it."""
+        return dims.product(self.shape[:axis]), self.shape[axis], dims.product(self.shape[axis + 1 :])
+
     def view(self, shape: Shape, strides: Shape, offset: Dim = 0) -> Buffer:
         return replace(self, shape=shape, strides=strides, offset=self.offset + offset)
 

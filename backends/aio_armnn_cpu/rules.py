@@ -10,10 +10,15 @@ from aio_armnn.graph import Layer
 from aio_armnn.tensor import FLOAT16, INT32
 from aio_armnn_cpu.codegen.render import obstacle
 from aio_armnn_cpu.codegen.streams import Result
+from aio_armnn_cpu.irregular.kernels import nms, scatter, top_k
 from aio_armnn_cpu.kernels.elementwise import copy, elementwise
+from aio_armnn_cpu.kernels.gather import gather
+from aio_armnn_cpu.kernels.normalize import normalize
+from aio_armnn_cpu.kernels.ordering import arg_reduce, cumulative
 from aio_armnn_cpu.kernels.reduction import pool, reduce, softmax
 from aio_armnn_cpu.kernels.resample import resample
 from aio_armnn_cpu.lowering import GATHERING, Lowering, Rule
+from aio_armnn_cpu.scan import scan
 
 
 def _elementwise(lowering: Lowering, layer: Layer) -> None:
@@ -43,6 +48,14 @@ def _rank(lowering: Lowering, layer: Layer) -> None:
     copy(lowering.assembly, rank, lowering.output(layer.output))
 
 
+def _whole(kernel: Callable[..., None]) -> Rule:
+    def rule(lowering: Lowering, layer: Layer) -> None:
+        buffers = *map(lowering.input, layer.inputs), *map(lowering.output, layer.outputs)
+        kernel(lowering.assembly, layer.op, *buffers)
+
+    return rule
+
+
 def _with_epilogue(kernel: Callable[..., None]) -> Rule:
     def rule(lowering: Lowering, layer: Layer) -> None:
         parts = layer.parts
@@ -57,6 +70,10 @@ _FUSIBLE: dict[type[Any], Rule] = {
     layers.Reduce: _with_epilogue(reduce),
     layers.Softmax: _with_epilogue(softmax),
     layers.Resample: _with_epilogue(resample),
+    layers.Gather: _with_epilogue(gather),
+    layers.Normalize: _with_epilogue(normalize),
+    layers.ArgReduce: _with_epilogue(arg_reduce),
+    layers.Cumulative: _with_epilogue(cumulative),
 }
 _RULES: dict[type[Any], Rule] = {
     **_FUSIBLE,
@@ -64,6 +81,10 @@ _RULES: dict[type[Any], Rule] = {
     layers.Reshape: _reshape,
     layers.Movement: _movement,
     layers.Rank: _rank,
+    layers.Scan: scan,
+    layers.Scatter: _whole(scatter),
+    layers.TopK: _whole(top_k),
+    layers.Nms: _whole(nms),
 }
 
 
@@ -84,6 +105,12 @@ def refusal(layer: Layer) -> str | None:
         return f"it has no kernel for {op.kind}{' with an epilogue' * isinstance(layer.op, layers.Fused)}"
     if isinstance(op, layers.Elementwise):
         return obstacle(op.formula)
-    if isinstance(op, tuple(_FUSIBLE)) and inputs[0].dtype == FLOAT16:
+    if isinstance(op, layers.Scan):
+        reasons = (f"in its body, {why}" for inner in op.body.layers if (why := refusal(inner)))
+        return next(reasons, None)
+    only_moves = isinstance(op, layers.Movement | layers.Rank | layers.Gather) or op == layers.Scatter(
+        "update"
+    )
+    if inputs[0].dtype == FLOAT16 and not only_moves:
         return "it computes in float32, not in float16"
     return obstacle(epilogue)

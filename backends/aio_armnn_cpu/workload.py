@@ -13,6 +13,7 @@ from aio_armnn.tensor import INT64, UINT8, Array
 from aio_armnn.workers import Call, Program, Step
 from aio_armnn_cpu.assembly import Compiled
 from aio_armnn_cpu.buffers import Address
+from aio_armnn_cpu.failures import message
 
 _GRAIN = 12_000  # vector instructions that make it worth bringing in one more thread
 _MOST_BYTES = 1 << 48  # no machine has them, and offsets stay far from overflowing
@@ -68,4 +69,4 @@ class CpuWorkload(HostWorkload):
 
     async def compute(self, arrays: tuple[Array, ...], call: Call) -> None:
         if status := await call.workers.run(self.program, arrays, call):
-            raise InputError(self._failures[status - 1])
+            raise InputError(message(self._failures, status, self.descriptor.sizes))

@@ -1,5 +1,7 @@
 """A formula over strided views. With no formula, this is all data movement."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from aio_armnn import dims
@@ -8,6 +10,7 @@ from aio_armnn.expressions import Formula
 from aio_armnn.tensor import INT32, UINT8
 from aio_armnn_cpu.assembly import Assembly
 from aio_armnn_cpu.buffers import Address, Buffer, merged
+from aio_armnn_cpu.codegen.kernel import Kernel
 from aio_armnn_cpu.codegen.streams import Epilogue, Place, Result
 from aio_armnn_cpu.kernels.transpose import transpose
 
@@ -22,15 +25,21 @@ def elementwise(assembly: Assembly, result: Result) -> None:
         for axis in range(len(shape) + 1)
         if all(len(merged(shape[axis:], buffer.strides[axis:])) <= 1 for buffer in result.buffers)
     )
-    columns = dims.product(shape[split:])
+    rows, columns, lanes = dims.product(shape[:split]), dims.product(shape[split:]), assembly.target.lanes
+    for k, place in chunked(assembly, rows, columns, result.width(lanes), result.cost // lanes):
+        Epilogue(k, result, split).finish(None, [place])
+
+
+def chunked(
+    assembly: Assembly, rows: Dim, columns: Dim, width: int, cost: Dim
+) -> Iterator[tuple[Kernel, Place]]:
+    """A kernel that visits a matrix in strips of `width`. Threads share its rows, and pieces of long ones."""
     chunks = dims.ceil_div(columns, _CHUNK)
-    lanes = assembly.target.lanes
-    with assembly.kernel(dims.product(shape[:split]) * chunks, result.cost // lanes) as k, k.units() as unit:
-        epilogue = Epilogue(k, result, split)
+    with assembly.kernel(rows * chunks, cost) as k, k.units() as unit:
         row, chunk = k.divide(unit, dims.maximum(chunks, 1) if isinstance(chunks, int) else chunks)
         stop = None if chunks == 1 else k.minimum((chunk + 1) * _CHUNK, k.size(columns))
-        for column, count in k.strips(columns, result.width(lanes), chunk * _CHUNK, stop):
-            epilogue.finish(None, [Place(row, column, count)])
+        for column, count in k.strips(columns, width, chunk * _CHUNK, stop):
+            yield k, Place(row, column, count)
 
 
 def copy(assembly: Assembly, source: Buffer, destination: Buffer) -> None:

@@ -57,7 +57,7 @@ class Total:
         return value.cast(real) * (divisor.like(1) / divisor).splat(value.lanes)
 
 
-def _fold_width(count: Dim, lanes: int) -> int:
+def fold_width(count: Dim, lanes: int) -> int:
     """For reducing along a row."""
     most = lanes * _VECTORS
     return min(most, 1 << max(count - 1, 0).bit_length()) if isinstance(count, int) else most // 2
@@ -85,7 +85,7 @@ def reduce(assembly: Assembly, op: Reduce, source: Buffer, result: Result) -> No
         )
         runs = dims.product(source.shape[len(outer) : split])
         with assembly.kernel(rows, cost) as k, k.units() as row:
-            width = _fold_width(run, assembly.target.lanes)
+            width = fold_width(run, assembly.target.lanes)
             total, stream = Total(k, op, source.dtype, width), Stream(k, source, split)
             with k.loop(0, k.size(runs)) as number:
                 for column, lanes in k.strips(run, width):
@@ -147,11 +147,11 @@ def pool(assembly: Assembly, op: Pool, source: Buffer, result: Result) -> None:
 
 def softmax(assembly: Assembly, op: Softmax, source: Buffer, result: Result) -> None:
     shape = source.shape
-    rows, count, columns = dims.product(shape[: op.axis]), shape[op.axis], dims.product(shape[op.axis + 1 :])
+    rows, count, columns = source.around(op.axis)
     vector = assembly.target.lanes
     cost = dims.product(shape) * 24 // vector
     if columns == 1:
-        width = min(_fold_width(count, vector), 2 * vector)
+        width = min(fold_width(count, vector), 2 * vector)
         with assembly.kernel(rows, cost) as k, k.units() as row:
 
             def along_row() -> Iterator[Place]:
