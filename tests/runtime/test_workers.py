@@ -19,6 +19,7 @@ from aio_armnn.native import Function
 from aio_armnn.native.machine import Library, Machine
 from aio_armnn.threads import complete
 from aio_armnn.workers import Call, Program, Step, Workers
+from aio_armnn.workers.program import PythonProgram
 from tests.loops import LOOPS, PATIENCE, gather, in_threads
 from tests.runtime.models import Hold
 
@@ -193,3 +194,17 @@ async def test_a_cancelled_program_stops_at_its_next_kernel(bench, kernels):
     hold.release()
     assert released.wait(PATIENCE)
     assert data == 0
+
+
+@pytest.mark.parametrize(
+    ("microseconds", "calls", "inline"),
+    [(None, 1, False), (50, 1, True), (500, 1, False), (50, 2, False), (5, 100, True), (5, 1000, False)],
+)
+async def test_only_brief_work_runs_on_the_loops_thread(microseconds, calls, inline):
+    workers, threads = Workers(1, Cache(None)), []
+    program = PythonProgram(lambda: threads.append(threading.current_thread()))
+    if microseconds is not None:
+        program.record.nanoseconds = 1000 * microseconds
+    workers.calls = calls
+    assert await workers.run(program, (), Call(workers)) == 0
+    assert (threads == [threading.current_thread()]) == inline
