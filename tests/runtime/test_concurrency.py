@@ -94,7 +94,7 @@ def test_each_of_a_crowd_gets_what_it_gets_alone_in_bounded_memory(backend, segm
         LOOPS[loop](main)
     allocations = len(device.own_memory.allocations)
     assert bool(allocations) == (segments == "several")
-    assert allocations <= 3 * runtime.threads + device.own_memory.depth
+    assert allocations <= runtime.threads + device.own_memory.depth
 
 
 @pytest.fixture(params=[None, "Device"], ids=["one segment", "several"])
