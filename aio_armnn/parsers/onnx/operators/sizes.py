@@ -38,8 +38,8 @@ def _equal(a: Dim, b: Dim) -> Dim:
 
 
 def _divide(a: Dim, b: Dim) -> Dim:
-    """Towards zero."""
-    return (dims.maximum(a, 0) // absolute(b) - dims.maximum(-a, 0) // absolute(b)) * (1 - 2 * less(b, 0))
+    """Towards zero, which is rounding up where `a` is negative."""
+    return (a + (absolute(b) - 1) * less(a, 0)) // absolute(b) * (1 - 2 * less(b, 0))
 
 
 _ARITHMETIC: dict[str, Callable[..., Dim]] = {
