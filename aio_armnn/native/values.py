@@ -276,7 +276,8 @@ class Pointer:
         (self + offset).store(value)
 
     def prefetch(self) -> None:
-        read, keep, data = (self.function.constant(flag, Type(INT32)) for flag in (0, 3, 1))
+        """Into the second-level cache. Any address is harmless."""
+        read, keep, data = (self.function.constant(flag, Type(INT32)) for flag in (0, 2, 1))
         self.function.run("llvm.prefetch.p0", self, read, keep, data)
 
     # The rest is for words that several threads share.

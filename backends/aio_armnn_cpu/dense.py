@@ -20,6 +20,7 @@ from aio_armnn_cpu.buffers import Buffer, Storage
 from aio_armnn_cpu.codegen import dot
 from aio_armnn_cpu.codegen.dot import Dot
 from aio_armnn_cpu.codegen.streams import Result
+from aio_armnn_cpu.kernels import winograd
 from aio_armnn_cpu.kernels.depthwise import Depthwise, depthwise
 from aio_armnn_cpu.kernels.elementwise import copy, elementwise
 from aio_armnn_cpu.kernels.panels import GivenPanels, PackedPanels
@@ -44,6 +45,7 @@ class DenseLayer(ABC):
         self.x, self.weights, *self.bias = parts.inputs
         self.window = self.op.window if isinstance(self.op, Conv) else None
         self.groups = self.op.groups if isinstance(self.op, Conv) else 1
+        self.padding = self.window.padding if self.window else ()  # what the kernel reads around the input
         # The spatial axes that need a loop each, and how many inputs lie side by side within them.
         self._looped = list(range(len(self.window.size))) if self.window else []
         self.run: Dim = self.weights.shape[-1 if self.window else -2]
@@ -54,7 +56,7 @@ class DenseLayer(ABC):
     def wish(self) -> Storage:
         """How the input is best stored."""
         storage = self.dot.storage(self.x.dtype, self.op.input_zero)
-        halo = tuple(dims.maximum(*sides) for sides in self.window.padding) if self.window else ()
+        halo = tuple(dims.maximum(*sides) for sides in self.padding)
         padded = any(extra != 0 for extra in halo)
         overread = self.run % self.dot.group != 0
         return Storage(storage.dtype, storage.shift, halo if padded else (), storage.fill * padded, overread)
@@ -89,10 +91,21 @@ class ConstantWeights(DenseLayer):
         )
         if self.x.dtype.kind != "f":
             wide = INT32 if values.itemsize <= 2 else INT64
-            self.matrix = self.matrix.astype(wide) - np.array(self.op.weight_zeros, wide)[:, None]
+            self.matrix = np.subtract(self.matrix, np.array(self.op.weight_zeros)[:, None], dtype=wide)
         self.dot = dot.choose(target, self.x.dtype, self.matrix, may_centre=self.groups == 1)
         one_each = values.shape[-1] == 1 and self.groups == len(values) > 1
         self.is_depthwise = one_each and self.matrix.shape[1] <= _MOST_TAPS
+        self.form = None
+        # Integers grow to 4 times the inputs, 9 times the weights and 4 times the sums.
+        fits = self.x.dtype.kind == "f" or (
+            self.x.dtype.itemsize == values.itemsize == 1 and self.run < 2**11
+        )
+        if self.window is not None and self.groups == 1 and fits:
+            shape = (self.x.shape[0], *self.window.output(self.x.shape), len(values))
+            self.form = winograd.choose(self.window, shape, values.shape[-1], self.dot, target)
+            if self.form is not None:
+                ends = zip(self.padding, shape[1:3], strict=True)
+                self.padding = tuple((a, b + self.form.overhang(size)) for (a, b), size in ends)
 
     def lower(self, assembly: Assembly, x: Buffer, result: Result, read: Callable[[Tensor], Buffer]) -> None:
         weights, limit = self.matrix, np.inf
@@ -111,6 +124,10 @@ class ConstantWeights(DenseLayer):
             )
             return
         job = replace(self.product(x, result), limit=limit)
+        if self.form is not None:
+            squares = weights.reshape(len(weights), self.form.taps, self.form.taps, -1)
+            winograd.convolve(assembly, self.form, job, x.strides[1:3], squares, bias)
+            return
         if self.dot.weights.itemsize == 1 and (excess := _excess(weights)):
             weights, job = weights - excess, replace(job, row_terms=row_sums(assembly, job, excess))
         weights = weights.reshape(self.groups, len(weights) // self.groups, job.runs, -1)

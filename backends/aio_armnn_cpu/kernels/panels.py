@@ -24,6 +24,7 @@ class Panels(ABC):
     width: int  # the lanes that hold a column
     order: list[int]  # each lane's column
     stride: Dim  # from one step's weights to the next
+    following = 0  # from one panel's weights to the next, where they are worth fetching early
 
     @abstractmethod
     def weights(self, k: Kernel, row: Index, panel: Index) -> Pointer: ...
@@ -36,9 +37,19 @@ class PackedPanels(Panels):
     """Constants, packed in the order in which they are read."""
 
     def __init__(
-        self, assembly: Assembly, dot: Dot, vectors: int, weights: Array, bias: Array, result: Result
+        self,
+        assembly: Assembly,
+        dot: Dot,
+        vectors: int,
+        weights: Array,
+        bias: Array | None,
+        result: Result,
+        rows_each: Dim | None = None,
     ) -> None:
-        """`weights` are (groups, columns of a group, runs, run)."""
+        """`weights` are (groups, columns of a group, runs, run).
+
+        With `rows_each`, the groups are not side by side: each has that many rows of the result to itself.
+        """
         groups, columns, _, run = weights.shape
         self.lanes = vectors * dot.lanes(assembly.target)
         self.width = min(self.lanes, columns)
@@ -47,19 +58,22 @@ class PackedPanels(Panels):
         order = free_order(self.lanes, result.output.storage, assembly.target) if mixed else range(self.lanes)
         self.order = [lane if lane < self.width else -1 for lane in order]
         starts = np.minimum(np.arange(math.ceil(columns / self.width)) * self.width, columns - self.width)
-        self.count = groups * len(starts)
+        self.count = len(starts) * (groups if rows_each is None else 1)
+        self._rows_each = rows_each
         chosen = starts[:, None] + np.maximum(self.order, 0)
         padded = np.pad(weights.astype(dot.weights, copy=False), [(0, 0)] * 3 + [(0, -run % dot.group)])
         packed = padded.reshape(groups, columns, -1, dot.group)[:, chosen]
         self._size: int = packed[0, 0].size
+        self.following = self._size
         self._weights = assembly.constant(packed.transpose(0, 1, 3, 2, 4))
-        self._bias = assembly.constant(bias.reshape(groups, columns)[:, chosen])
+        self._bias = None if bias is None else assembly.constant(bias.reshape(groups, columns)[:, chosen])
 
     def weights(self, k: Kernel, row: Index, panel: Index) -> Pointer:
-        return k.pointer(self._weights) + panel * self._size
+        before = 0 if self._rows_each is None else row // k.size(self._rows_each) * k.size(self.count)
+        return k.pointer(self._weights) + (before + panel) * self._size
 
-    def bias(self, k: Kernel, panel: Index) -> Value:
-        return (k.pointer(self._bias) + panel * self.lanes).load(self.lanes)
+    def bias(self, k: Kernel, panel: Index) -> Value | None:
+        return None if self._bias is None else (k.pointer(self._bias) + panel * self.lanes).load(self.lanes)
 
 
 class GivenPanels(Panels):

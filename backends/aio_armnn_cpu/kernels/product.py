@@ -57,14 +57,14 @@ class Tile(NamedTuple):
     span: Dim  # tiles start afresh every so many rows
 
 
-def _typical(size: Dim) -> int:
+def typical(size: Dim) -> int:
     return size if isinstance(size, int) else 128
 
 
 def choose_tile(job: Product, target: Target) -> Tile:
     """The tile with the fewest estimated cycles for each row."""
     dot, shape = job.dot, job.result.output.shape
-    columns = _typical(shape[-1] // job.groups)
+    columns = typical(shape[-1] // job.groups)
     needed = max(math.ceil(columns / dot.lanes(target)), 1)
     row_axes = [merged(b.shape[:-1], b.strides[:-1]) for b in (job.source, *job.result.buffers)]
 
@@ -77,7 +77,7 @@ def choose_tile(job: Product, target: Target) -> Tile:
         sums = rows * vectors
         step = max(sums / 2, (rows + vectors) / 1.7, 4.5 if dot.accumulates else 1) + 0.3
         addresses = rows * sum(scattered(axes, span) for axes in row_axes)
-        whole = job.runs * (_typical(job.steps) * step + 3) + sums * 1.5 + addresses + 10
+        whole = job.runs * (typical(job.steps) * step + 3) + sums * 1.5 + addresses + 10
         share = math.ceil(span / rows) / span if isinstance(span, int) else 1.1 / rows
         return whole * share * math.ceil(needed / vectors)
 
@@ -106,12 +106,12 @@ def product(assembly: Assembly, job: Product, panels: Panels, tile: Tile) -> Non
 
 def _block(job: Product, panels: Panels, tile: Tile, target: Target) -> int:
     """How many tiles use a panel before the next one: as many as keep their inputs in a cache."""
-    depth = job.runs * _typical(job.run)
-    weight_bytes = _typical(panels.count * panels.lanes) * depth * job.dot.weights.itemsize
+    depth = job.runs * typical(job.run)
+    weight_bytes = typical(panels.count * panels.lanes) * depth * job.dot.weights.itemsize
     if weight_bytes <= target.l1_bytes // 2:
         return 1
     room = target.l1_bytes // 2 if weight_bytes <= target.l2_bytes // 2 else target.l2_bytes // 3
-    return max(room // (tile.rows * _typical(job.run) * job.dot.data.itemsize), 4)
+    return max(room // (tile.rows * typical(job.run) * job.dot.data.itemsize), 4)
 
 
 def _launch(assembly: Assembly, job: Product, panels: Panels, tile: Tile, tiles: Dim) -> None:
@@ -123,12 +123,17 @@ def _launch(assembly: Assembly, job: Product, panels: Panels, tile: Tile, tiles:
             with k.loop(0, k.size(panels.count)) as panel:
                 compute_tile(k, job, panels, tile, row, panel)
         return
-    blocks = dims.ceil_div(tiles, block)
+    matrices = dims.product(job.result.output.shape[: job.shared_rows])
+    blocks = matrices * dims.ceil_div(tiles // matrices, block)
     with assembly.kernel(blocks * panels.count, cost) as k, k.units() as unit:
         part, panel = k.divide(unit, panels.count)
         first, last = (edge * k.argument(tiles) // k.argument(blocks) for edge in (part, part + 1))
+        # The tiles of a block take turns to fetch the next panel, so that it comes at an even pace.
+        pace = k.word(k.size(panels.stride)) // (last - first) + 1
         with k.loop(first, last) as number:
-            compute_tile(k, job, panels, tile, _first_row(k, tile, number), panel)
+            ahead = (number - first) * pace * k.size(job.runs * job.steps) + panels.following
+            fetch = (ahead, pace) if panels.following else None
+            compute_tile(k, job, panels, tile, _first_row(k, tile, number), panel, fetch)
 
 
 def _first_row(k: Kernel, tile: Tile, number: Index) -> Index:
@@ -138,7 +143,16 @@ def _first_row(k: Kernel, tile: Tile, number: Index) -> Index:
     return span * k.size(tile.span) + k.minimum(inside * tile.rows, k.size(tile.span) - tile.rows)
 
 
-def compute_tile(k: Kernel, job: Product, panels: Panels, tile: Tile, row: Index, panel: Index) -> None:
+def compute_tile(
+    k: Kernel,
+    job: Product,
+    panels: Panels,
+    tile: Tile,
+    row: Index,
+    panel: Index,
+    fetch: tuple[Index, Index] | None = None,
+) -> None:
+    """`fetch` says which weights to prefetch: how far from the panel's start, and how many a step."""
     dot, lanes = job.dot, job.dot.lanes(k.target)
     split = len(job.source.shape) - 1
     group, inside = k.divide(panel, panels.count // job.groups) if job.groups > 1 else (0, panel)
@@ -171,9 +185,11 @@ def compute_tile(k: Kernel, job: Product, panels: Panels, tile: Tile, row: Index
         for count, distance in job.taps:
             position = loops.enter_context(k.loop(0, count))
             offset, run = offset + position * k.size(distance), run * count + position
-        weights += run * (steps * stride)
+        origin, weights = weights, weights + run * (steps * stride)
         unroll = _unroll(job.steps, tile)
         with k.loop(0, steps, unroll) as first:
+            if fetch is not None:
+                (origin + fetch[0] + (run * steps + first) * fetch[1]).prefetch()
             for number in range(unroll):
                 step(offset + (first + number) * dot.group, weights + (first + number) * stride)
 
