@@ -65,7 +65,7 @@ class Block:
 class Code(NamedTuple):
     """A built kernel, and the numbers that it takes as arguments."""
 
-    program: cl.Program
+    program: cl._cl._Program
     name: str
     numbers: Sequence[Number]
 
@@ -89,7 +89,7 @@ class Device:
         self._options = ["-cl-std=CL1.2", "-w"]
         if handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
             self._options.append("-cl-fp32-correctly-rounded-divide-sqrt")
-        self._programs: dict[str, cl.Program] = {}
+        self._programs: dict[str, cl._cl._Program] = {}
         self._building = threading.Lock()
 
     def new_queue(self) -> cl.CommandQueue:
@@ -114,14 +114,19 @@ class Device:
                 del self._programs[name]
         return codes
 
-    def _compile(self, kernels: dict[str, str]) -> cl.Program:
+    def _compile(self, kernels: dict[str, str]) -> cl._cl._Program:
         head = f"kernel __attribute__((reqd_work_group_size({GROUP}, 1, 1))) void"
         texts = [f"{head} {name}{text}\n" for name, text in kernels.items()]
         source = "".join([PRELUDE, unrolling(self.specialises), *texts])
+        # PyOpenCL's public `build` warns of any line in the log, and NVIDIA's always has one.
+        program = cl._cl._Program(self.context, source)
         try:
-            program: cl.Program = cl.Program(self.context, source).build(self._options)
+            program._build(" ".join(self._options).encode())
         except cl.Error as error:
-            raise BackendError(f"{self.description.name} failed to build the kernels: {error}") from error
+            log = program.get_build_info(self.context.devices[0], cl.program_build_info.LOG)
+            raise BackendError(
+                f"{self.description.name} failed to build the kernels: {error}: {log}"
+            ) from error
         return program
 
     def _warm(self, code: Code, tensors: int) -> None:

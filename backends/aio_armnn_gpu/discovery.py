@@ -9,6 +9,7 @@ import sys
 from functools import cache
 from glob import glob
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, NamedTuple
 
 from aio_armnn.errors import BackendError
@@ -94,7 +95,9 @@ def gpu_nodes() -> list[str]:
 def surroundings() -> str:
     """Text that changes when the devices may have, found without loading a driver."""
     drivers = sorted(glob("/etc/OpenCL/vendors/*"))
-    return repr((gpu_nodes(), drivers, [os.environ.get(name) for name in _SETTINGS]))
+    return repr(
+        (gpu_nodes(), drivers, bool(find_spec("pyopencl")), [os.environ.get(name) for name in _SETTINGS])
+    )
 
 
 @cache

@@ -7,7 +7,6 @@ most of the time that the same work took before.
 from __future__ import annotations
 
 import atexit
-import queue
 import threading
 import time
 from collections import deque
@@ -27,18 +26,19 @@ from aio_armnn_gpu.device import Block, Device, require_same_process
 # Enqueues commands, and adds each event that it gets to the list at once.
 Commands: TypeAlias = Callable[[cl.CommandQueue, list[cl.Event]], None]
 
-_SHORTEST, _LONGEST = 10e-6, 2e-3  # pauses between two polls, in seconds
+_SHORTEST, _LONGEST = 10e-6, 10e-3  # pauses between two polls, in seconds
 _COMPLETE = cl.command_execution_status.COMPLETE  # a failed command's status is below it
 
 
 class Pace:
-    """How long a wait took the last time."""
+    """How long a wait has lately taken. The shortest counts, since sleeping too long is the worse mistake."""
 
-    seconds = 0.0
+    def __init__(self) -> None:
+        self.recent = deque([0.0], maxlen=4)
 
     def pause(self, waited: float) -> float:
-        early = self.seconds - waited
-        return min(max(early / 2 if early > 0 else -early / 8, _SHORTEST), _LONGEST)
+        early = min(self.recent) - waited
+        return min(max(early * 7 / 8, -early / 16, waited / 64, _SHORTEST), _LONGEST)
 
 
 class Lane:
@@ -137,7 +137,7 @@ class _Job:
         if self.lane.failure is not None:
             self.error = self.lane.failure[1]
         elif self._pace is not None:
-            self._pace.seconds = time.perf_counter() - self._started
+            self._pace.recent.append(time.perf_counter() - self._started)
         self._let_go()
         if self._signal is not None:
             self._signal.set()
@@ -149,7 +149,9 @@ class _Job:
 
 class _Dispatcher:
     def __init__(self) -> None:
-        self._inbox: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
+        self._inbox: deque[_Job] = deque()
+        # Released to wake the thread. Before Python 3.13, a SimpleQueue can overlook a very short timeout.
+        self._bell = threading.Lock()
         self._pending: dict[Lane, deque[_Job]] = {}
         self._thread: threading.Thread | None = None
         self._lock = threading.Lock()
@@ -165,11 +167,17 @@ class _Dispatcher:
     def put(self, job: _Job) -> None:
         require_same_process()
         job.hold()
-        self._inbox.put(job)
+        self._inbox.append(job)
+        self._ring()
+
+    def _ring(self) -> None:
+        with suppress(RuntimeError):  # it has been rung already
+            self._bell.release()
 
     def _stop(self, thread: threading.Thread) -> None:
         # Otherwise the interpreter would free memory that a device is still writing.
-        self._inbox.put(None)
+        self._stopping = True
+        self._ring()
         thread.join(10)
 
     def _serve(self) -> None:
@@ -180,15 +188,12 @@ class _Dispatcher:
     def _take(self) -> None:
         """Start the jobs that have come. If none has, sleep until one does or it is time to poll."""
         now = time.perf_counter()
-        pause = min((job.pause(now) for jobs in self._pending.values() for job in jobs), default=None)
-        with suppress(queue.Empty):
-            first = self._inbox.get(timeout=pause)
-            for job in [first, *(self._inbox.get() for _ in range(self._inbox.qsize()))]:
-                if job is None:
-                    self._stopping = True
-                else:
-                    job.start()
-                    self._pending.setdefault(job.lane, deque()).append(job)
+        pause = min((job.pause(now) for jobs in self._pending.values() for job in jobs), default=-1)
+        self._bell.acquire(timeout=pause)
+        for _ in range(len(self._inbox)):
+            job = self._inbox.popleft()
+            job.start()
+            self._pending.setdefault(job.lane, deque()).append(job)
 
     def _poll(self) -> None:
         for lane, jobs in list(self._pending.items()):

@@ -131,23 +131,24 @@ def _download(
 class Transfer(MemCopyWorkload):
     """Within a call, an upload is only enqueued, and a download is where the call waits for the device."""
 
+    can_block = True
+
     def __init__(self, descriptor: QueueDescriptor) -> None:
         super().__init__(descriptor)
         self._pace = Pace()
 
     async def execute_async(self, memory: WorkingMemDescriptor) -> None:
         call = memory.call
-        if call is not None and self._debug is None:
-            if pairs := _sides(memory.inputs, memory.outputs):
-                pairs[0][1].lane.submit(partial(_upload, pairs), call)
-                return
-            if pairs := _sides(memory.outputs, memory.inputs):
-                await pairs[0][1].lane.finish(partial(_download, pairs), call, self._pace)
-                for array, handle in pairs:
-                    if not np.may_share_memory(array, handle.staging):
-                        await copy_array(array, handle.staging, call)
-                return
-        await super().execute_async(memory)
+        if call is not None and (pairs := _sides(memory.inputs, memory.outputs)):
+            pairs[0][1].lane.submit(partial(_upload, pairs), call)
+        elif call is not None and (pairs := _sides(memory.outputs, memory.inputs)):
+            await pairs[0][1].lane.finish(partial(_download, pairs), call, self._pace)
+            for array, handle in pairs:
+                if not np.may_share_memory(array, handle.staging):
+                    await copy_array(array, handle.staging, call)
+        else:
+            return await super().execute_async(memory)
+        return self.report(memory.outputs)  # mapping a handle waits for the commands before it
 
 
 class DeviceMemory(Memory):

@@ -45,7 +45,7 @@ def guarded(monkeypatch, *, discrete=False):
     monkeypatch.setattr(Block, "__init__", painted)
     monkeypatch.setattr(Block, "region", spread)
     monkeypatch.setattr(device, "shares_memory", device.shares_memory and not discrete)
-    yield
+    yield device
     for block, tensors in blocks.items():
         contents = np.empty(block.buffer.size, np.uint8)
         cl.enqueue_copy(device.chores, contents, block.buffer)

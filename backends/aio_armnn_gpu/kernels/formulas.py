@@ -23,7 +23,7 @@ _COMMON = {
 }
 _FLOAT = {
     **_COMMON,
-    **{name: name + "({a})" for name in ("sqrt", "floor", "ceil", "exp", "log", "sin", "cos", "tanh", "erf")},
+    **{name: name + "({a})" for name in ("sqrt", "floor", "ceil", "exp", "log", "sin", "cos", "erf")},
     "add": "{a} + {b}",
     "sub": "{a} - {b}",
     "mul": "{a} * {b}",
@@ -35,6 +35,7 @@ _FLOAT = {
     "neg": "-{a}",
     "abs": "fabs({a})",
     "round": "rint({a})",
+    "tanh": "fabs({a}) > 20 ? sign({a}) : tanh({a})",  # some drivers never reach 1, which 1 + tanh needs
 }
 # Arithmetic goes through an unsigned type, where it wraps.
 _UNSIGNED = {
