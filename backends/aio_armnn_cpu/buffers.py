@@ -96,6 +96,12 @@ class Buffer:
         return self.view(tuple(self.shape[a] for a in axes), tuple(self.strides[a] for a in axes))
 
 
+def arranged(shape: Shape, dtype: DType, storage: Storage) -> Buffer:
+    """A buffer's layout, before it has a region of its own."""
+    origin, strides, _ = storage.arrange(shape)
+    return Buffer(Region("arena", -1), dtype, storage, shape, strides, origin)
+
+
 def merged(shape: Shape, strides: Shape) -> list[tuple[Dim, Dim]]:
     """Sizes and strides of the fewest axes that visit the same elements in the same order."""
     axes: list[tuple[Dim, Dim]] = []

@@ -8,6 +8,7 @@ import numpy as np
 from aio_armnn import layers
 from aio_armnn.graph import Layer
 from aio_armnn.tensor import FLOAT16, INT32
+from aio_armnn_cpu import views
 from aio_armnn_cpu.codegen.render import obstacle
 from aio_armnn_cpu.codegen.streams import Result
 from aio_armnn_cpu.irregular.kernels import nms, scatter, top_k
@@ -17,30 +18,34 @@ from aio_armnn_cpu.kernels.normalize import normalize
 from aio_armnn_cpu.kernels.ordering import arg_reduce, cumulative
 from aio_armnn_cpu.kernels.reduction import pool, reduce, softmax
 from aio_armnn_cpu.kernels.resample import resample
-from aio_armnn_cpu.lowering import GATHERING, Lowering, Rule
+from aio_armnn_cpu.lowering import Lowering, Rule
 from aio_armnn_cpu.scan import scan
 
 
 def _elementwise(lowering: Lowering, layer: Layer) -> None:
     assert isinstance(layer.op, layers.Elementwise)
-    operands = list(map(lowering.input, layer.inputs))
+    operands = list(map(lowering.rows, layer.inputs))
     elementwise(lowering.assembly, Result.of(layer.op.formula, operands, lowering.output(layer.output)))
 
 
-def _reshape(lowering: Lowering, layer: Layer) -> None:
-    lowering.alias(layer.output, lowering.input(layer.inputs[0]).reshape(layer.output.shape))
+def _view(lowering: Lowering, layer: Layer) -> None:
+    source = layer.inputs[0]
+    view = views.result_of(layer, lowering.view(source)) or lowering.input(source).reshape(layer.output.shape)
+    lowering.alias(layer.output, view)
 
 
-def _movement(lowering: Lowering, layer: Layer) -> None:
-    assert isinstance(layer.op, layers.Movement)
+def _concat(lowering: Lowering, layer: Layer) -> None:
+    for x, part in zip(layer.inputs, views.parts_of(layer, lowering.output(layer.output)), strict=True):
+        source = lowering.view(x)
+        lowering.move(source.view(part.shape, source.strides), part)
+
+
+def _pad(lowering: Lowering, layer: Layer) -> None:
+    assert isinstance(layer.op, layers.Pad)
     output = lowering.output(layer.output)
-    for source, shape, read, write in layer.op.moves(*(x.shape for x in layer.inputs)):
-        part = output if isinstance(layer.op, GATHERING) else output.view(shape, write.strides, write.offset)
-        copy(
-            lowering.assembly,
-            lowering.input(layer.inputs[source]).view(shape, read.strides, read.offset),
-            part,
-        )
+    for source, shape, _, write in layer.op.moves(*(x.shape for x in layer.inputs)):
+        part = output.view(shape, write.strides, write.offset)
+        copy(lowering.assembly, lowering.view(layer.inputs[source]).broadcast(shape), part)
 
 
 def _rank(lowering: Lowering, layer: Layer) -> None:
@@ -78,8 +83,9 @@ _FUSIBLE: dict[type[Any], Rule] = {
 _RULES: dict[type[Any], Rule] = {
     **_FUSIBLE,
     layers.Elementwise: _elementwise,
-    layers.Reshape: _reshape,
-    layers.Movement: _movement,
+    **dict.fromkeys(views.VIEWING, _view),
+    layers.Concat: _concat,
+    layers.Pad: _pad,
     layers.Rank: _rank,
     layers.Scan: scan,
     layers.Scatter: _whole(scatter),

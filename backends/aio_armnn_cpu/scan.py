@@ -31,6 +31,8 @@ def scan(lowering: Lowering, layer: Layer) -> None:
 
     def begin(k: Kernel, turn: Index, values: Sequence[Buffer]) -> None:
         """Set the states, and fetch the slices of a step, if there is one more."""
+        for buffer in (*steady, *results):
+            k.pointer(buffer)  # a buffer lives from its first mention to its last: here, all through the loop
         k.pointer(counter)[0] = turn
         for value, state in zip(values, states, strict=False):
             _move(k, state, value, 0, state, 0)
@@ -47,8 +49,6 @@ def scan(lowering: Lowering, layer: Layer) -> None:
     Lowering(assembly, body, outer, lowering.rule).run()
     assembly.layer = layer.name
     with assembly.kernel(1, 0) as k:
-        for buffer in steady:
-            k.pointer(buffer)  # the next step reads it again, so it must live until here
         turn = k.pointer(counter)[0]
         for output, stack in zip(outputs[op.states :], results[op.states :], strict=True):
             _move(k, output, output, 0, stack, index(k, turn))

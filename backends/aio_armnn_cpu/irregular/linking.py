@@ -7,6 +7,7 @@ alone, and a load from the cache never imports Numba.
 from __future__ import annotations
 
 from functools import cache
+from typing import Any
 
 import llvmlite.binding as llvm
 
@@ -28,7 +29,8 @@ def _compiled(routine: str, pointees: tuple[DType | None, ...]) -> tuple[str, st
 
     from aio_armnn_cpu.irregular import routines
 
-    types = [numba.int64 if x is None else numba.types.CPointer(numba.from_dtype(x)) for x in pointees]
+    pointer: Any = numba.types.CPointer
+    types = [numba.int64 if x is None else pointer(numba.from_dtype(x)) for x in pointees]
     function = numba.cfunc(numba.void(*types), error_model="numpy")(getattr(routines, routine))
     name = "_".join([routine, *(x.name for x in pointees if x is not None)])
     with llvm.create_context() as context, llvm.parse_assembly(function.inspect_llvm(), context) as module:

@@ -25,7 +25,7 @@ def scatter(output: Flat, rows: Flat, updates: Flat, count: int, width: int, com
             output[to + column] = new
 
 
-@register_jitable  # type: ignore[untyped-decorator]
+@register_jitable
 def _ahead(values: Flat, a: int, b: int, largest: bool) -> Any:
     """Whether position `a` ranks before `b`. NaN is the largest value, and equal values keep their order."""
     x, y = values[a], values[b]
@@ -34,7 +34,7 @@ def _ahead(values: Flat, a: int, b: int, largest: bool) -> Any:
     return (x > y or x != x) == largest
 
 
-@register_jitable  # type: ignore[untyped-decorator]
+@register_jitable
 def _sink(heap: Flat, size: int, at: int, values: Flat, largest: bool, best_on_top: bool) -> None:
     """Move an entry down a heap of positions in `values` to where it belongs."""
     entry = heap[at]
@@ -66,7 +66,7 @@ def top_k(
         _sink(heap, rank, 0, values, largest, False)
 
 
-@register_jitable  # type: ignore[untyped-decorator]
+@register_jitable
 def _overlap(boxes: Flat, a: int, b: int) -> Any:
     """Intersection over union."""
     shared = area_a = area_b = np.float32(1)
@@ -107,7 +107,7 @@ def nms(
         best, left, unsorted = heap[0], left - 1, 0
         heap[0] = heap[left]
         for pick in range(count):
-            overlap = _overlap(boxes, best, np.int64(indices[pick]))
+            overlap = _overlap(boxes, best, indices[pick])
             if overlap > most or (inclusive and overlap == most):
                 break
         else:
