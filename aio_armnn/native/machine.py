@@ -105,4 +105,5 @@ def _initialize() -> None:
 @cache
 def _linker() -> Any:
     _initialize()
-    return llvm.create_lljit_compiler()
+    # The other linker maps code and constants separately, and aborts if they land gigabytes apart.
+    return llvm.create_lljit_compiler(use_jit_link=True)
