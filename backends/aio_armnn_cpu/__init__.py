@@ -16,7 +16,7 @@ class CpuAcc(Backend):
     preference = 10
 
     def __init__(self, target: str | None = None) -> None:
-        """`target` is "avx512", "avx2", "neon" or "portable"; by default the best for this processor."""
+        """`target` is "avx512", "avx2", "neon-dot", "neon" or "portable"; by default the best that runs."""
         self.target = choose(target)
 
     def declines(self, layer: Layer) -> str | None:

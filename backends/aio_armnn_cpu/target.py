@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
+import sys
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,6 +14,7 @@ from aio_armnn.native.machine import Machine
 
 _AVX2 = frozenset({"avx2", "fma", "f16c", "bmi2"})
 _AVX512 = _AVX2 | {"avx512f", "avx512bw", "avx512dq", "avx512vl"}
+_AT_HWCAP, _HWCAP_ASIMDDP = 16, 1 << 20
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,10 @@ class Target:
     @property
     def is_avx(self) -> bool:
         return self.has("avx2")
+
+    @property
+    def is_neon(self) -> bool:
+        return self.has("neon")
 
     def has(self, *features: str) -> bool:
         """Whether it has any of them."""
@@ -51,9 +58,15 @@ def available() -> dict[str, Target]:
         narrow = replace(host, features=_AVX2) if targets else host
         targets["avx2"] = Target(narrow, 32, 16, *caches)
     if host.triple.startswith(("aarch64", "arm64")):
-        targets["neon"] = Target(host, 16, 32, *caches)
+        targets = {name: form for name, form in arm(host, *caches).items() if name == "neon" or _has_sdot()}
     targets["portable"] = Target(Machine.baseline(), 16, 16, *caches)
     return targets
+
+
+def arm(machine: Machine, *caches: int) -> dict[str, Target]:
+    """The forms for aarch64, with `sdot` and without."""
+    forms = {"neon-dot": frozenset({"neon", "dotprod"}), "neon": frozenset({"neon"})}
+    return {name: Target(replace(machine, features=form), 16, 32, *caches) for name, form in forms.items()}
 
 
 def choose(name: str | None) -> Target:
@@ -63,6 +76,13 @@ def choose(name: str | None) -> Target:
     if name not in targets:
         raise BackendError(f"expected a CPU target that this processor runs, {list(targets)}, got {name!r}")
     return targets[name]
+
+
+def _has_sdot() -> bool:
+    """LLVM's list of an Arm processor's features leaves it out. All of Apple's have it."""
+    if sys.platform != "linux":
+        return sys.platform == "darwin"
+    return bool(ctypes.CDLL(None).getauxval(ctypes.c_ulong(_AT_HWCAP)) & _HWCAP_ASIMDDP)
 
 
 def _cache_sizes() -> tuple[int, int]:

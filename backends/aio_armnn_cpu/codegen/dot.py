@@ -5,10 +5,12 @@ All are exact for integers: x86's quicker `pmaddubsw` saturates, so it is not am
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
+from aio_armnn.dims import Dim
 from aio_armnn.native import Pointer, Value
 from aio_armnn.tensor import FLOAT32, INT8, INT16, INT32, INT64, UINT8, Array, DType
 from aio_armnn_cpu.buffers import Storage
@@ -29,6 +31,8 @@ class Dot:
             return data.intrinsic("fmuladd", weights, total)
         if self.instruction is None:
             return total + data.cast(self.total) * weights.cast(self.total)
+        if self.data == INT8:  # only the last operand of `sdot` may be a lane of a register
+            data, weights = weights, data
         if self.accumulates:
             return total.function.call(self.instruction, total.type, total, data, weights)
         return total.function.pin(total + total.function.call(self.instruction, total.type, data, weights))
@@ -36,11 +40,18 @@ class Dot:
     def lanes(self, target: Target) -> int:
         return target.vector_bytes // self.total.itemsize
 
-    def broadcast(self, data: Pointer, lanes: int) -> Value:
-        """One group of values, in every lane."""
-        if self.group == 1:
-            return data.load().splat(lanes)
-        return data.view(INT32).load().splat(lanes).view(self.data)
+    def groups_a_load(self, target: Target, groups: Dim) -> int:
+        """NEON multiplies by any lane of a register, so one load serves several of a run of `groups`."""
+        most = target.vector_bytes // (self.group * self.data.itemsize)
+        return math.gcd(most, groups) if target.is_neon and isinstance(groups, int) else 1
+
+    def broadcast(self, data: Pointer, lanes: int, number: int = 0, together: int = 1) -> Value:
+        """Group `number` of `data` in every lane, from a load of `together` groups."""
+        groups = data if self.group == 1 else data.view(INT32)
+        if together == 1:
+            return groups[number].splat(lanes).view(self.data)
+        loaded = (groups + number // together * together).load(together)
+        return loaded.shuffle([number % together] * lanes).view(self.data)
 
     def storage(self, dtype: DType, zero: int) -> Storage:
         """How an input of this type and zero point is stored for the instruction."""

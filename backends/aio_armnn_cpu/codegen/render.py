@@ -163,7 +163,7 @@ def _cast(k: Kernel, x: Rendered, source: DType, dtype: DType) -> Value:
 
 def _lookup(k: Kernel, table: Array, index: Value) -> Value:
     table = table.view(held_as(table.dtype))
-    if table.itemsize == 1 and table.dtype.kind != "b" and k.target.is_avx:
+    if table.itemsize == 1 and table.dtype.kind != "b" and (k.target.is_avx or k.target.is_neon):
         return _lookup_bytes(k, table, index)
     entries = k.literal(table)
     wide = index.cast(INT32)
@@ -171,7 +171,7 @@ def _lookup(k: Kernel, table: Array, index: Value) -> Value:
 
 
 def _lookup_bytes(k: Kernel, table: Array, index: Value) -> Value:
-    """Byte shuffles look up 16 entries at a time, or 128 with AVX-512's VBMI."""
+    """Byte shuffles look up 16 entries at a time, 64 with NEON, or 128 with AVX-512's VBMI."""
     width = k.target.vector_bytes
     vector = Type(UINT8, width)
     entries = table.view(UINT8)
@@ -193,6 +193,15 @@ def _lookup_bytes(k: Kernel, table: Array, index: Value) -> Value:
             result |= k.call(name, vector, k.constants(np.tile(row, width // 16)), inside)
         return result
 
-    look = by_halves if width == 64 and k.target.has("avx512vbmi") else by_sixteenths
+    def by_quarters(part: Value) -> Value:
+        result = part.like(0)
+        for number, rows in enumerate(entries.reshape(4, 4, 16)):
+            # A lane whose index is past the four rows keeps what it has.
+            arguments = result, *map(k.constants, rows), part - 64 * number
+            result = k.call("llvm.aarch64.neon.tbx4.v16i8", vector, *arguments)
+        return result
+
+    on_x86 = by_halves if width == 64 and k.target.has("avx512vbmi") else by_sixteenths
+    look = by_quarters if k.target.is_neon else on_x86
     parts = index.resized(math.ceil(index.lanes / width) * width).split(width)
     return concat([look(part) for part in parts]).resized(index.lanes).cast(table.dtype)

@@ -62,14 +62,21 @@ class Rounded(Narrow):
     bounded: bool
     target: Target
 
+    @property
+    def _is_native(self) -> bool:
+        """Whether the target has instructions that round, and that narrow with saturation."""
+        return self.target.is_avx or self.target.is_neon
+
     def _nearest(self, steps: Value) -> Value:
-        """On AVX, NaN and what is out of range become the lowest int32."""
-        if not self.target.is_avx:
-            return (steps + _MAGIC).view(INT32) - int(_MAGIC.view(INT32))
+        """On AVX, NaN and what is out of range become the lowest int32. NEON saturates, and NaN gives 0."""
+        if not self._is_native:
+            return (steps + float(_MAGIC)).view(INT32) - int(_MAGIC.view(INT32))
         lanes, f = self.target.lanes, steps.function
         result, whole = Type(INT32, lanes), steps.resized(_multiple(steps.lanes, lanes))
 
         def convert(part: Value) -> Value:
+            if self.target.is_neon:
+                return f.call("llvm.aarch64.neon.fcvtns.v4i32.v4f32", result, part)
             if lanes == 8:
                 return f.call("llvm.x86.avx.cvt.ps2dq.256", result, part)
             unmasked, current_mode = f.constant(-1, Type(INT16)), f.constant(4, Type(INT32))
@@ -83,10 +90,13 @@ class Rounded(Narrow):
         return self._nearest(self.steps.maximum(low - zero).minimum(high - zero)) + zero
 
     def stored(self, storage: Storage, order: Sequence[int]) -> Value:
-        if not self.target.is_avx or self.dtype.itemsize > 1:
+        if not self._is_native or self.dtype.itemsize > 1:
             return in_order((self.widened() + storage.shift).cast(storage.dtype), order)
         zero, low, high = (number + storage.shift for number in self.rounding)
-        steps = self.steps if self.bounded else self.steps.like(high - zero).minimum(self.steps)
+        steps = self.steps
+        if not self.bounded:  # each target's conversion takes care of the other end
+            is_neon = self.target.is_neon
+            steps = steps.maximum(low - zero) if is_neon else steps.like(high - zero).minimum(steps)
         value, places = self._pack(self._nearest(steps), order, INT16)
         value = value.intrinsic("sadd.sat", zero) if zero else value
         if storage.dtype != INT16:
@@ -97,9 +107,15 @@ class Rounded(Narrow):
         return in_order(value, places)
 
     def _pack(self, value: Value, order: Sequence[int], dtype: DType) -> tuple[Value, list[int]]:
-        """Halve the width with saturation. The instruction mixes lanes, so the order changes too."""
+        """Halve the width with saturation. x86's instruction mixes lanes, so the order changes too."""
         size = value.dtype.itemsize
         lanes = self.target.vector_bytes // size
+        if self.target.is_neon:
+            half = Type(dtype, lanes)
+            name = f"llvm.aarch64.neon.{'sqxtn' if dtype.kind == 'i' else 'sqxtun'}.{half.suffix}"
+            parts = value.resized(_multiple(value.lanes, lanes)).split(lanes)
+            halves = [value.function.call(name, half, part) for part in parts]
+            return concat(halves).resized(value.lanes), list(order)
         name = f"pack{'ss' if dtype.kind == 'i' else 'us'}{'dw' if size == 4 else 'wb'}"
         name = f"llvm.x86.avx2.{name}" if self.target.vector_bytes == 32 else f"llvm.x86.avx512.{name}.512"
         parts = value.resized(_multiple(value.lanes, 2 * lanes)).split(lanes)
