@@ -10,7 +10,8 @@ from aio_armnn.errors import (
     UnsupportedError,
 )
 from aio_armnn.network import Network
-from aio_armnn.runtime import Model, Runtime, load, load_blocking
+from aio_armnn.profiling import Profile
+from aio_armnn.runtime import Model, Runtime, Stats, Stream, load, load_blocking
 from aio_armnn.tensor import Quantization, TensorInfo
 
 __all__ = [
@@ -22,8 +23,11 @@ __all__ = [
     "ModelError",
     "Network",
     "OverloadedError",
+    "Profile",
     "Quantization",
     "Runtime",
+    "Stats",
+    "Stream",
     "TensorInfo",
     "UnsupportedError",
     "load",

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -12,11 +13,14 @@ import numpy as np
 
 from aio_armnn import dims
 from aio_armnn.dims import Open, Shape, Sizes
-from aio_armnn.errors import InputError, ModelError
+from aio_armnn.errors import BackendError, ClosedError, InputError, ModelError
 from aio_armnn.expressions import Formula
 from aio_armnn.layers import Fused, Op, Spec
 from aio_armnn.layers.base import symbols
 from aio_armnn.tensor import Array, DType, Quantization, TensorInfo
+
+# How the graphs inside a layer learn that the run around them should stop.
+_stops: ContextVar[Callable[[], bool] | None] = ContextVar("stops", default=None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,6 +117,20 @@ class Layer:
         """The size of each dimension in `binds`, given the layer's results."""
         return self.op.measured(*outputs)
 
+    def store(self, results: Sequence[Array], destinations: Mapping[Tensor, Array]) -> None:
+        """Copy the results that have a destination. A user's layer is held to its own shape rule here."""
+        if len(results) != len(self.outputs):
+            raise BackendError(
+                f"layer {self.name!r}: expected a tuple of {len(self.outputs)} arrays, got {len(results)}"
+            )
+        for y, result in zip(self.outputs, results, strict=True):
+            if (place := destinations.get(y)) is not None:
+                if np.shape(result) != place.shape:
+                    raise BackendError(
+                        f"layer {self.name!r}: expected shape {place.shape}, got {np.shape(result)}"
+                    )
+                place[...] = result
+
     def check(self, sizes: Sizes) -> None:
         """Run the shape rule with those sizes, and raise `InputError` if they do not fit."""
         if not self.uses:
@@ -170,14 +188,25 @@ class Graph:
             if layer.uses <= sizes.keys():
                 layer.check(sizes)
 
-    def run(self, inputs: Iterable[Array], sizes: Sizes) -> Iterator[tuple[Layer, dict[Tensor, Array]]]:
-        """Step through the reference: each layer once it has run, with the values that are still needed."""
+    def run(
+        self, inputs: Iterable[Array], sizes: Sizes, stops: Callable[[], bool] | None = None
+    ) -> Iterator[tuple[Layer, dict[Tensor, Array]]]:
+        """Step through the reference: each layer once it has run, with the values that are still needed.
+
+        Once `stops()` is true, it raises `ClosedError` before the next layer, also inside a loop.
+        """
         values = dict(zip(self.inputs, inputs, strict=True))
         kept = set(self.outputs)
-        sizes = dict(sizes)
+        sizes, stops = dict(sizes), stops or _stops.get()
         for layer in self.layers:
+            if stops is not None and stops():
+                raise ClosedError("the model or its runtime was closed during the call")
             layer.check(sizes)
-            results = layer.compute(values, sizes)
+            outer = _stops.set(stops)
+            try:
+                results = layer.compute(values, sizes)
+            finally:
+                _stops.reset(outer)
             values.update(zip(layer.outputs, results, strict=True))
             sizes.update(layer.measured(results))
             yield layer, values

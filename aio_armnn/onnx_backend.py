@@ -20,7 +20,7 @@ from aio_armnn.errors import BackendError, InputError
 from aio_armnn.parsers.onnx.model import convert, true_inputs
 from aio_armnn.parsers.onnx.node import NeedsConstant
 from aio_armnn.runtime import Model, Runtime, load_blocking
-from aio_armnn.runtime.runtime import LoadOptions
+from aio_armnn.runtime.options import LoadOptions
 
 _VERSIONS_KEPT = 16
 

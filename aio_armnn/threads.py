@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 import _thread
+import asyncio
+import contextvars
 import threading
-from collections.abc import Callable, Coroutine, Sequence
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 import anyio
 import anyio.lowlevel
 import anyio.to_thread
+from anyio.lowlevel import EventLoopToken
 
 T = TypeVar("T")
+
+_tasks: set[asyncio.Future[None]] = set()  # asyncio itself holds tasks only weakly
 
 
 class Signal:
@@ -26,8 +33,7 @@ class Signal:
         if self._token is None:
             self._event.set()
         else:
-            with suppress(anyio.RunFinishedError):
-                self._token.try_run_sync_soon(self._event.set)
+            soon(self._token, self._event.set)
 
     async def wait(self) -> None:
         if isinstance(self._event, threading.Event):
@@ -37,41 +43,72 @@ class Signal:
 
 
 class Gate:
-    """A semaphore for tasks of any loop. A task of `level` enters while fewer than `limits[level]` are in."""
+    """A fair semaphore for tasks of any loop, and for threads."""
 
-    def __init__(self, limits: Sequence[int] = (1,)) -> None:
-        self._limits = limits
+    def __init__(self, places: int = 1) -> None:
+        self._free = places
         self._lock = threading.Lock()
-        self._inside = 0
-        self._waiting: list[dict[Signal, None]] = [{} for _ in limits]
+        self.waiting: OrderedDict[Signal, None] = OrderedDict()
 
-    async def enter(self, level: int = 0, blocking: bool = False) -> None:
+    async def enter(self, blocking: bool = False) -> None:
         with self._lock:
-            if self._inside < self._limits[level]:
-                self._inside += 1
+            if self._free:
+                self._free -= 1
                 return
             signal = Signal(blocking)
-            self._waiting[level][signal] = None
+            self.waiting[signal] = None
         try:
             await signal.wait()
         except BaseException:
             with self._lock:
-                admitted = self._waiting[level].pop(signal, True)
+                admitted = self.waiting.pop(signal, True)
             if admitted:
                 self.leave()
             raise
 
     def leave(self) -> None:
         with self._lock:
-            for limit, waiting in zip(self._limits, self._waiting, strict=True):
-                if waiting and self._inside <= limit:
-                    signal = next(iter(waiting))
-                    del waiting[signal]
-                    break
-            else:
-                self._inside -= 1
+            if not self.waiting:
+                self._free += 1
                 return
+            signal, _ = self.waiting.popitem(last=False)
         signal.set()
+
+
+def soon(token: EventLoopToken, function: Callable[[], object]) -> None:
+    """Call a function in a loop's thread, from any thread, unless that loop has ended."""
+    with suppress(anyio.RunFinishedError):
+        token.try_run_sync_soon(function)
+
+
+def spawn(
+    token: EventLoopToken | None, function: Callable[[], Awaitable[None]], done: Callable[[], object]
+) -> None:
+    """Start a task that no caller's cancellation reaches; with no loop, in a thread. It must not raise.
+
+    `done` follows, even if the loop cancels the task before it has begun.
+    """
+
+    async def run() -> None:
+        try:
+            await function()
+        finally:
+            done()
+
+    if token is None:
+        in_background(lambda: complete(run()))
+    elif isinstance(loop := token.native_token, asyncio.AbstractEventLoop):
+
+        def start() -> None:
+            _tasks.add(task := asyncio.ensure_future(function(), loop=loop))
+            task.add_done_callback(_tasks.discard)
+            task.add_done_callback(lambda _: done())
+
+        soon(token, start)
+    else:
+        import trio
+
+        soon(token, partial(trio.lowlevel.spawn_system_task, run, context=contextvars.copy_context()))
 
 
 def complete(coroutine: Coroutine[Any, Any, T]) -> T:

@@ -34,5 +34,5 @@ class MemCopyWorkload(Workload):
         call = memory.call or Call(shared_workers())
         for source, destination in zip(memory.inputs, memory.outputs, strict=True):
             async with source.mapped() as read, destination.mapped() as write:
-                await copy_array(write, read, call)
+                await call.settled(copy_array(write, read, call))
         self.report(memory.outputs)

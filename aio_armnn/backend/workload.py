@@ -44,6 +44,8 @@ class Workload(ABC):
 
     # Whether `execute_async` honours `Call.blocking`. If not, a blocking call runs a loop of its own.
     can_block: ClassVar[bool] = False
+    # Whether it adds its layers to `Call.trace`. If not, a profile shows the workload as one layer.
+    times_layers: ClassVar[bool] = False
     _guids = itertools.count(1)
 
     def __init__(self, descriptor: QueueDescriptor) -> None:
@@ -145,7 +147,8 @@ class HostWorkload(Workload):
                 np.require(await stack.enter_async_context(h.mapped()), None, ["C", "A"])
                 for h in memory.inputs
             ]
-            await self.compute((*inputs, *results), memory.call or Call(shared_workers()))
+            call = memory.call or Call(shared_workers())
+            await call.settled(self.compute((*inputs, *results), call))
         for handle, result in zip(memory.outputs, results, strict=True):
             async with handle.mapped() as array:
                 array[...] = result

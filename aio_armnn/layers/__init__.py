@@ -2,6 +2,7 @@
 
 from aio_armnn.layers.base import Op, Spec
 from aio_armnn.layers.control import Control, If, Scan, While
+from aio_armnn.layers.custom import AsyncOp
 from aio_armnn.layers.dense import Conv, Dense, MatMul
 from aio_armnn.layers.detection import Nms
 from aio_armnn.layers.elementwise import Elementwise, Fused
@@ -17,6 +18,7 @@ from aio_armnn.layers.window import Window
 
 __all__ = [
     "ArgReduce",
+    "AsyncOp",
     "Broadcast",
     "Concat",
     "Constant",

@@ -6,6 +6,7 @@ import dataclasses
 import math
 from abc import ABC, abstractmethod
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 from aio_armnn import dims
@@ -23,6 +24,31 @@ class Spec(NamedTuple):
     @staticmethod
     def of(array: Array) -> Spec:
         return Spec(array.shape, array.dtype)
+
+
+class Rows(NamedTuple):
+    """A way for a layer to run several calls as one.
+
+    If each input is the calls' own, joined along its axis, then so is each output along `output`. An input
+    with no axis must be the same for all calls. So may one in `broadcasts` whose axis has size 1.
+    """
+
+    inputs: tuple[int | None, ...]
+    output: int
+    broadcasts: tuple[int, ...] = ()  # positions among the inputs
+
+
+def rows_beside(inputs: Sequence[Spec], *busy: int, shared: int = 0) -> list[Rows]:
+    """Any axis but those that a layer works along. The last `shared` inputs have no rows."""
+    free = (axis for axis in range(len(inputs[0].shape)) if axis not in busy)
+    return [Rows((*[axis] * (len(inputs) - shared), *[None] * shared), axis) for axis in free]
+
+
+def broadcast_rows(inputs: Sequence[Spec], rank: int) -> list[Rows]:
+    """Any axis of a result to which the inputs broadcast."""
+    own = ([axis - rank + len(x.shape) for x in inputs] for axis in range(rank))
+    everyone = tuple(range(len(inputs)))
+    return [Rows(tuple(a if a >= 0 else None for a in axes), n, everyone) for n, axes in enumerate(own)]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,6 +74,19 @@ class Op(ABC):
     @abstractmethod
     def compute(self, *inputs: Array) -> tuple[Array, ...]:
         """The NumPy reference, for an op without open dimensions. It never writes to its inputs."""
+
+    def rows(self, *inputs: Spec) -> list[Rows]:
+        """The axes along which rows are independent, which is what `max_batch` needs to know."""
+        return []
+
+    def with_shape(self, shape: Shape) -> Self:
+        """This op for a result of another shape, where it has that as a parameter."""
+        return self
+
+    @property
+    def folds(self) -> bool:
+        """Whether it may be computed once and for all, when its inputs are constants."""
+        return not self.binds
 
     def bind(self, sizes: Sizes) -> Self:
         """This op with a size for each open dimension."""

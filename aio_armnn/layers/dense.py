@@ -10,7 +10,7 @@ import numpy as np
 
 from aio_armnn import dims
 from aio_armnn.dims import Dim
-from aio_armnn.layers.base import Op, Spec, broadcast, require
+from aio_armnn.layers.base import Op, Rows, Spec, broadcast, broadcast_rows, require
 from aio_armnn.layers.window import Window
 from aio_armnn.tensor import FLOAT64, INT32, INT64, Array, DType
 
@@ -68,6 +68,9 @@ class Conv(Dense):
         require(not dims.differ(x[-1], channels), f"expected {channels} channels in the last axis, got {x}")
         return (Spec((x[0], *spatial, weights[0]), self._check(inputs, weights[0])),)
 
+    def rows(self, *inputs: Spec) -> list[Rows]:
+        return [Rows((0, *[None] * (len(inputs) - 1)), 0)]
+
     def compute(self, *inputs: Array) -> tuple[Array, ...]:
         x, weights, *bias = inputs
         data, kernel = self._centre(x, np.moveaxis(weights, 0, -1))
@@ -91,6 +94,12 @@ class MatMul(Dense):
         fits = min(len(a), len(b)) >= 2 and not dims.differ(a[-1], b[-2])
         require(fits, f"expected (..., rows, depth) and (..., depth, columns), got {a} and {b}")
         return (Spec((*broadcast(a[:-2], b[:-2]), a[-2], b[-1]), self._check(inputs, b[-1])),)
+
+    def rows(self, *inputs: Spec) -> list[Rows]:
+        a, b, *bias = inputs
+        rank, rest = max(len(a.shape), len(b.shape)), [None] * len(bias)
+        batch = [way._replace(inputs=(*way.inputs, *rest)) for way in broadcast_rows((a, b), rank)[:-2]]
+        return [*batch, Rows((len(a.shape) - 2, None, *rest), rank - 2)]
 
     def compute(self, *inputs: Array) -> tuple[Array, ...]:
         a, b, *bias = inputs

@@ -7,7 +7,7 @@ import numpy as np
 
 from aio_armnn import dims
 from aio_armnn.dims import Dim
-from aio_armnn.layers.base import Op, Spec, require
+from aio_armnn.layers.base import Op, Rows, Spec, require
 from aio_armnn.tensor import FLOAT32, INT32, Array
 
 
@@ -38,6 +38,9 @@ class Nms(Op):
         require(not dims.below(self.limit, 0), f"expected a limit of 0 or more, got {self.limit}")
         shape = (*scores.shape[:2], self.limit)
         return Spec(shape, INT32), Spec(shape, FLOAT32), Spec(shape[:2], INT32)
+
+    def rows(self, *inputs: Spec) -> list[Rows]:
+        return [Rows((0, 0, None), 0)]
 
     def compute(self, *inputs: Array) -> tuple[Array, ...]:
         boxes, scores, settings = inputs

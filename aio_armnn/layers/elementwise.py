@@ -1,9 +1,11 @@
 """Formulas as layers: alone, or as the epilogue of another layer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
+from aio_armnn.dims import Shape
 from aio_armnn.expressions import Formula
-from aio_armnn.layers.base import Op, Spec, broadcast, require
+from aio_armnn.layers.base import Op, Rows, Spec, broadcast, broadcast_rows, require
 from aio_armnn.tensor import Array
 
 
@@ -17,6 +19,9 @@ class Elementwise(Op):
         given = tuple(x.dtype for x in inputs)
         require(given == self.formula.parameters, f"expected types {self.formula.parameters}, got {given}")
         return (Spec(broadcast(*(x.shape for x in inputs)), self.formula.dtype),)
+
+    def rows(self, *inputs: Spec) -> list[Rows]:
+        return broadcast_rows(inputs, max(len(x.shape) for x in inputs))
 
     def compute(self, *inputs: Array) -> tuple[Array, ...]:
         return (self.formula.compute(*inputs),)
@@ -47,6 +52,17 @@ class Fused(Op):
         (result,) = Elementwise(self.epilogue).infer(raw, *inputs[split:])
         require(result.shape == raw.shape, f"expected operands that fit {raw.shape}, got {result.shape}")
         return (result,)
+
+    def rows(self, *inputs: Spec) -> list[Rows]:
+        split = self.head_inputs(len(inputs))
+        operands = broadcast_rows(inputs[split:], len(self.head.infer(*inputs[:split])[0].shape))
+        return [
+            Rows((*axes, *operands[output].inputs), output, (*broadcasts, *range(split, len(inputs))))
+            for axes, output, broadcasts in self.head.rows(*inputs[:split])
+        ]
+
+    def with_shape(self, shape: Shape) -> Self:
+        return replace(self, head=self.head.with_shape(shape))
 
     def compute(self, *inputs: Array) -> tuple[Array, ...]:
         split = self.head_inputs(len(inputs))

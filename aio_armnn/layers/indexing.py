@@ -11,7 +11,7 @@ import numpy as np
 
 from aio_armnn import dims
 from aio_armnn.errors import InputError
-from aio_armnn.layers.base import Op, Spec, require, require_axis
+from aio_armnn.layers.base import Op, Rows, Spec, require, require_axis
 from aio_armnn.tensor import INT32, INT64, Array
 
 Combination = Literal["update", "add", "mul", "max", "min"]
@@ -49,6 +49,16 @@ class Gather(Op):
             f"expected {batch} shared axes before axis {self.axis}, got {x.shape} and {indices.shape}",
         )
         return (Spec((*x.shape[: self.axis], *indices.shape[batch:], *x.shape[self.axis + 1 :]), x.dtype),)
+
+    def rows(self, *inputs: Spec) -> list[Rows]:
+        x, indices = (len(spec.shape) for spec in inputs)
+        batch, shift = self.batch_dims, indices - self.batch_dims - 1
+        return [
+            *(Rows((axis, axis), axis) for axis in range(batch)),
+            *(Rows((axis, None), axis) for axis in range(batch, self.axis)),
+            *(Rows((None, axis), self.axis + axis - batch) for axis in range(batch, indices)),
+            *(Rows((axis, None), axis + shift) for axis in range(self.axis + 1, x)),
+        ]
 
     def compute(self, *inputs: Array) -> tuple[Array, ...]:
         x, indices = inputs

@@ -4,14 +4,24 @@ Each says what it does as a list of strided copies, so a backend needs one kerne
 """
 
 from abc import abstractmethod
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from aio_armnn import dims
 from aio_armnn.dims import Dim, Shape, dense_strides
-from aio_armnn.layers.base import Op, Spec, broadcast, broadcast_strides, require, require_axis
+from aio_armnn.layers.base import (
+    Op,
+    Rows,
+    Spec,
+    broadcast,
+    broadcast_rows,
+    broadcast_strides,
+    require,
+    require_axis,
+    rows_beside,
+)
 from aio_armnn.layers.window import Padding
 from aio_armnn.tensor import Array
 
@@ -61,6 +71,13 @@ class Reshape(Movement):
         )
         return (Spec(self.shape, x.dtype),)
 
+    def rows(self, *inputs: Spec) -> list[Rows]:
+        before, after = ([dims.product(s[:n]) for n in range(len(s))] for s in (inputs[0].shape, self.shape))
+        return [Rows((axis,), after.index(outer)) for axis, outer in enumerate(before) if outer in after]
+
+    def with_shape(self, shape: Shape) -> Self:
+        return replace(self, shape=shape)
+
     def compute(self, *inputs: Array) -> tuple[Array, ...]:
         return (inputs[0].reshape(dims.fixed(self.shape)),)
 
@@ -95,6 +112,9 @@ class Transpose(Movement):
         require(complete, f"expected each axis of {x.shape} once, got {self.axes}")
         return (Spec(tuple(x.shape[axis] for axis in self.axes), x.dtype),)
 
+    def rows(self, *inputs: Spec) -> list[Rows]:
+        return [Rows((source,), axis) for axis, source in enumerate(self.axes)]
+
     def compute(self, *inputs: Array) -> tuple[Array, ...]:
         return (inputs[0].transpose(self.axes),)
 
@@ -123,6 +143,13 @@ class Slice(Movement):
             require(step and not outside, f"{self} reaches outside {x.shape}")
         return (Spec(self.shape, x.dtype),)
 
+    def rows(self, *inputs: Spec) -> list[Rows]:
+        ranges = zip(self.starts, self.steps, self.shape, inputs[0].shape, strict=True)
+        return rows_beside(inputs, *(n for n, (*cut, size) in enumerate(ranges) if cut != [0, 1, size]))
+
+    def with_shape(self, shape: Shape) -> Self:
+        return replace(self, shape=shape)
+
     def compute(self, *inputs: Array) -> tuple[Array, ...]:
         starts = tuple(slice(i, None, step) for i, step in zip(self.starts, self.steps, strict=True))
         return (inputs[0][starts][tuple(map(slice, self.shape))],)
@@ -147,6 +174,12 @@ class Broadcast(Movement):
             f"cannot broadcast {x.shape} to {self.shape}",
         )
         return (Spec(self.shape, x.dtype),)
+
+    def rows(self, *inputs: Spec) -> list[Rows]:
+        return broadcast_rows(inputs, len(self.shape))
+
+    def with_shape(self, shape: Shape) -> Self:
+        return replace(self, shape=shape)
 
     def compute(self, *inputs: Array) -> tuple[Array, ...]:
         return (np.broadcast_to(inputs[0], dims.fixed(self.shape)),)
@@ -173,6 +206,9 @@ class Pad(Movement):
         fits = len(self.padding) == len(x.shape) and not negative
         require(fits, f"expected two amounts of 0 or more for each axis of {x.shape}, got {self.padding}")
         return (Spec(self._shape(x.shape), x.dtype),)
+
+    def rows(self, *inputs: Spec) -> list[Rows]:
+        return rows_beside(inputs, *(n for n, sides in enumerate(self.padding) if sides != (0, 0)), shared=1)
 
     def compute(self, *inputs: Array) -> tuple[Array, ...]:
         x, fill = inputs
@@ -216,6 +252,9 @@ class Concat(Movement):
         clash = any(dims.differ(s[a], shape[a]) for s in shapes for a in range(len(shape)) if a != self.axis)
         require(not clash, f"expected shapes that differ only along axis {self.axis}, got {shapes}")
         return (Spec(shape, inputs[0].dtype),)
+
+    def rows(self, *inputs: Spec) -> list[Rows]:
+        return rows_beside(inputs, self.axis)
 
     def compute(self, *inputs: Array) -> tuple[Array, ...]:
         return (np.concatenate(inputs, self.axis),)

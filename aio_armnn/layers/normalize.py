@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from aio_armnn.layers.base import Op, Spec, require
+from aio_armnn.layers.base import Op, Rows, Spec, require, rows_beside
 from aio_armnn.tensor import FLOAT64, Array
 
 
@@ -20,6 +20,9 @@ class Normalize(Op):
         require(x.shape and x.dtype.kind == "f", f"expected rows of floats, got {x.dtype} {x.shape}")
         require(self.epsilon >= 0, f"expected an epsilon of 0 or more, got {self.epsilon}")
         return (x,)
+
+    def rows(self, *inputs: Spec) -> list[Rows]:
+        return rows_beside(inputs, len(inputs[0].shape) - 1)
 
     def compute(self, *inputs: Array) -> tuple[Array, ...]:
         (x,) = inputs

@@ -7,7 +7,7 @@ import numpy as np
 
 from aio_armnn import dims
 from aio_armnn.dims import Dim
-from aio_armnn.layers.base import Op, Spec, require, require_axis, resized
+from aio_armnn.layers.base import Op, Rows, Spec, require, require_axis, resized, rows_beside
 from aio_armnn.layers.reduction import widened
 from aio_armnn.tensor import INT64, Array
 
@@ -31,6 +31,9 @@ class ArgReduce(Op):
         require(self.reduction in ("max", "min"), f"expected 'max' or 'min', got {self.reduction!r}")
         require(x.shape[self.axis] != 0, f"expected values along axis {self.axis}, got {x.shape}")
         return (Spec(resized(x.shape, self.axis, 1), INT64),)
+
+    def rows(self, *inputs: Spec) -> list[Rows]:
+        return rows_beside(inputs, self.axis)
 
     def compute(self, *inputs: Array) -> tuple[Array, ...]:
         (x,) = inputs
@@ -59,6 +62,9 @@ class TopK(Op):
         shape = resized(x.shape, self.axis, self.count)
         return Spec(shape, x.dtype), Spec(shape, INT64)
 
+    def rows(self, *inputs: Spec) -> list[Rows]:
+        return rows_beside(inputs, self.axis)
+
     def compute(self, *inputs: Array) -> tuple[Array, ...]:
         rows = np.moveaxis(inputs[0], self.axis, -1)
         if self.largest:
@@ -83,6 +89,9 @@ class Cumulative(Op):
         _require_numbers_along(self.axis, x)
         require(self.reduction in ("sum", "prod"), f"expected 'sum' or 'prod', got {self.reduction!r}")
         return (x,)
+
+    def rows(self, *inputs: Spec) -> list[Rows]:
+        return rows_beside(inputs, self.axis)
 
     def compute(self, *inputs: Array) -> tuple[Array, ...]:
         (x,) = inputs

@@ -12,7 +12,7 @@ import numpy as np
 
 from aio_armnn import dims
 from aio_armnn.expressions import Expr, Formula, constant
-from aio_armnn.layers.base import Op, Spec, require, require_axis
+from aio_armnn.layers.base import Op, Rows, Spec, require, require_axis, rows_beside
 from aio_armnn.layers.dense import sum_type
 from aio_armnn.layers.window import Padding, Window
 from aio_armnn.tensor import FLOAT32, FLOAT64, INT32, INT64, UINT8, Array, DType
@@ -62,6 +62,9 @@ class Pool(Op):
         dtype = x.dtype if self.reduction == "max" else mean_type(x.dtype)
         return (Spec((x.shape[0], *spatial, x.shape[-1]), dtype),)
 
+    def rows(self, *inputs: Spec) -> list[Rows]:
+        return [Rows((0,), 0)]
+
     def compute(self, *inputs: Array) -> tuple[Array, ...]:
         (x,) = inputs
         if self.reduction == "max":
@@ -100,6 +103,9 @@ class Reduce(Op):
     def start(self, dtype: DType) -> float:
         """The result for no values."""
         return {"max": lowest(dtype), "min": highest(dtype), "prod": 1}.get(self.reduction, 0)
+
+    def rows(self, *inputs: Spec) -> list[Rows]:
+        return rows_beside(inputs, *self.axes)
 
     def compute(self, *inputs: Array) -> tuple[Array, ...]:
         (x,) = inputs
@@ -160,6 +166,9 @@ class Softmax(Op):
             if dtype.kind == "f"
             else Formula.trace(exact, INT64)
         )
+
+    def rows(self, *inputs: Spec) -> list[Rows]:
+        return rows_beside(inputs, self.axis)
 
     def compute(self, *inputs: Array) -> tuple[Array, ...]:
         (x,) = inputs

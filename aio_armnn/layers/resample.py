@@ -9,7 +9,7 @@ import numpy as np
 
 from aio_armnn import dims
 from aio_armnn.dims import Dim
-from aio_armnn.layers.base import Op, Spec, require, require_axis
+from aio_armnn.layers.base import Op, Rows, Spec, require, require_axis, rows_beside
 from aio_armnn.layers.reduction import mean_type
 from aio_armnn.tensor import FLOAT32, INT32, Array
 
@@ -120,6 +120,9 @@ class Resample(Op):
         require(fits, f"expected int32 taps and float32 weights of one shape, got {taps} and {weights}")
         shape = (*x.shape[: self.axis], taps.shape[0], *x.shape[self.axis + 1 :])
         return (Spec(shape, x.dtype if taps.shape[1] == 1 else mean_type(x.dtype)),)
+
+    def rows(self, *inputs: Spec) -> list[Rows]:
+        return rows_beside(inputs, self.axis, shared=2)
 
     def compute(self, *inputs: Array) -> tuple[Array, ...]:
         x, taps, weights = inputs

@@ -162,7 +162,7 @@ class Builder:
         name = f"{stem}#{self._names[stem]}" if self._names[stem] else stem
         layer = Layer.build(name, op, [self.tensor(x) for x in inputs], quantization, self._hint)
         _checked(layer.output)
-        if all(tensor.value is not None for tensor in layer.inputs) and not op.is_open and not op.binds:
+        if all(tensor.value is not None for tensor in layer.inputs) and not op.is_open and op.folds:
             given = sum(_elements(tensor) for tensor in layer.inputs)
             require_modest(f"layer {name!r}", max(map(_elements, layer.outputs), default=0) - given)
             try:

@@ -12,7 +12,7 @@ from aio_armnn.optimizer.assignment import Choice
 
 
 def side(layer: Layer, choices: Mapping[Layer, Choice]) -> Layer | str:
-    """The layer's backend. One that the runtime runs counts as a backend of its own: planning may follow it."""
+    """The layer's backend. Each that the runtime runs is a side of its own: planning may follow it."""
     return layer if choices[layer].backend is OWN else choices[layer].backend.name
 
 

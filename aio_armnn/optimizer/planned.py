@@ -16,7 +16,7 @@ def split_planned(graph: Graph) -> tuple[Graph, Graph]:
         if measured and not (measured.isdisjoint(layer.uses) and late.isdisjoint(layer.inputs)):
             late.update(layer.outputs)
         is_early = isinstance(layer.op, Measure) and late.isdisjoint(layer.outputs)
-        is_decision = isinstance(layer.op, While) or (layer.binds and not is_early)
+        is_decision = isinstance(layer.op, While) or not (layer.op.folds or is_early)
         if varying.isdisjoint(layer.inputs) and not is_decision:
             steady.add(layer)
         else:

@@ -30,7 +30,7 @@ def simplify(graph: Graph) -> Graph:
 def _constant_outputs(layer: Layer) -> tuple[Array, ...] | None:
     if isinstance(layer.op, Rank):
         return (np.array(layer.inputs[0].rank, layer.output.dtype),)
-    if any(tensor.value is None for tensor in layer.inputs) or layer.op.is_open or layer.binds:
+    if any(tensor.value is None for tensor in layer.inputs) or layer.op.is_open or not layer.op.folds:
         return None
     return layer.compute({}, {})
 

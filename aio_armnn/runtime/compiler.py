@@ -5,14 +5,17 @@ from __future__ import annotations
 import hashlib
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from aio_armnn.backend import Backend, Options
-from aio_armnn.graph import Tensor
+from aio_armnn.errors import UnsupportedError
+from aio_armnn.graph import Graph, Tensor
 from aio_armnn.network import Network
 from aio_armnn.optimizer import Placement
+from aio_armnn.optimizer.stacking import stack
 from aio_armnn.parsers import parse
+from aio_armnn.parsers.custom import Operators
 from aio_armnn.runtime.stages import CompiledGraph, GraphCompiler
 from aio_armnn.tensor import Array
 
@@ -23,6 +26,9 @@ class Request:
     folder: Path | None
     backends: Sequence[Backend]
     options: Options
+    operators: Operators = field(default_factory=dict)
+    stacks: bool = False  # whether calls should be able to run as one
+    watches: bool = False  # whether every layer's output is wanted
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,10 @@ class CompiledModel:
     state: tuple[Array, ...]  # the initial values of the variables: the graph's last inputs and outputs
     graph: CompiledGraph
     placement: tuple[Placement, ...]
+    dot: str
+    weight_bytes: int
+    row_axes: tuple[int, ...]  # if the graph runs several calls as one: where each output has their rows
+    batching: str
     beside: dict[str, bytes]  # the digest of each file of weights, by its path from the model's folder
 
     def is_current(self, folder: Path | None) -> bool:
@@ -44,16 +54,35 @@ class CompiledModel:
 
 
 def compile_model(request: Request) -> CompiledModel:
-    network = request.model if isinstance(request.model, Network) else parse(request.model, request.folder)
-    compiler = GraphCompiler(request.backends, request.options)
-    graph = compiler.compile(network.graph())
+    model = request.model
+    network = model if isinstance(model, Network) else parse(model, request.folder, request.operators)
+    if not request.stacks:
+        return _compile(request, network, network.graph(), (), "off: load with max_batch= to turn it on")
+    try:
+        if network.variables or request.watches:
+            raise UnsupportedError("it has variables" if network.variables else "debug= shows one call")
+        return _compile(request, network, *stack(network.graph()), "on: the rows of a batch are independent")
+    except UnsupportedError as error:
+        reason = f"off: {error}"
+    return _compile(request, network, network.graph(), (), reason)
+
+
+def _compile(
+    request: Request, network: Network, graph: Graph, row_axes: tuple[int, ...], batching: str
+) -> CompiledModel:
+    compiler = GraphCompiler(request.backends, request.options, request.watches)
+    compiled = compiler.compile(graph)
     return CompiledModel(
-        dict(zip(network.inputs, graph.inputs, strict=False)),
+        dict(network.inputs),
         dict(network.aliases),
-        dict(zip(network.outputs, graph.outputs, strict=False)),
+        {name: replace(y, value=None) for name, y in network.outputs.items()},
         tuple(variable.initial.copy(order="C") for variable in network.variables.values()),
-        graph,
+        compiled,
         tuple(compiler.placement),
+        str(compiler.drawing),
+        sum(x.value.nbytes for x in compiler.constants if x.value is not None),
+        row_axes,
+        batching,
         {os.path.relpath(path, request.folder): _digest(path) for path in network.files if request.folder},
     )
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from aio_armnn import dims
 from aio_armnn.errors import InputError
@@ -18,14 +19,20 @@ class Signature:
         self._tensors, self._aliases = dict(tensors), aliases
         self._only = next(iter(tensors.items())) if len(tensors) == 1 else None
 
-    def arrays(self, inputs: Any) -> list[Array]:
-        """The inputs in the model's order: contiguous, aligned and of the model's types."""
-        if type(inputs) is not np.ndarray and isinstance(inputs, Mapping):
+    def arrays(self, inputs: Any) -> tuple[list[Array], tuple[tuple[int, ...], ...]]:
+        """The inputs in the model's order, contiguous, aligned and of the model's types; and their shapes."""
+        kind = type(inputs)
+        if kind is dict or (kind is not ndarray and isinstance(inputs, Mapping)):
             given = inputs if inputs.keys() == self._tensors.keys() else self._renamed(inputs)
-            return [_array(given[name], name, tensor) for name, tensor in self._tensors.items()]
-        if self._only is None:
+            if self._only is None:
+                arrays = [_array(given[name], name, tensor) for name, tensor in self._tensors.items()]
+                return arrays, tuple([array.shape for array in arrays])
+            inputs = given[self._only[0]]
+        elif self._only is None:
             raise InputError(f"expected a mapping with the inputs {list(self._tensors)}, got one value")
-        return [_array(inputs, *self._only)]
+        name, tensor = self._only
+        array = _array(inputs, name, tensor)
+        return [array], (array.shape,)
 
     def _renamed(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         given = {
@@ -63,7 +70,7 @@ def _fixed_only(tensor: Tensor, shape: tuple[int, ...]) -> list[int]:
 
 
 def _array(value: Any, name: str, tensor: Tensor) -> Array:
-    if type(value) is np.ndarray and value.dtype == tensor.dtype:
+    if type(value) is ndarray and value.dtype == tensor.dtype:
         flags = value.flags
         if flags.c_contiguous and flags.aligned:
             return value

@@ -14,8 +14,11 @@ from typing import TypeAlias
 from aio_armnn import cache
 from aio_armnn.backend import Backend, Options, registry
 from aio_armnn.errors import BackendError, Error, ModelError
+from aio_armnn.graph import Layer
+from aio_armnn.layers import Control
 from aio_armnn.network import Network
 from aio_armnn.runtime.compiler import CompiledModel, Request, compile_model
+from aio_armnn.runtime.options import Settings
 
 Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | Network
 
@@ -27,19 +30,30 @@ _LARGE_LAYERS = 32
 class Loader:
     """One load. Its methods block, and `cancel` may come from another thread."""
 
-    def __init__(self, source: Source, backends: Sequence[str | Backend] | None, options: Options) -> None:
-        self._source, self._wanted, self._options = source, backends, options
+    def __init__(self, source: Source, settings: Settings, threads: int) -> None:
+        self._source, self.settings, self._threads = source, settings, threads
         self._child: subprocess.Popen[bytes] | None = None
-        self._cancelled = False
+        self.cancelled = False
 
     def cancel(self) -> None:
-        self._cancelled = True
+        self.cancelled = True
         if self._child is not None:
             self._child.kill()
 
     def compile(self, store: cache.Cache, isolate: bool) -> tuple[CompiledModel, Sequence[Backend]]:
         """With `isolate`, large work goes to a child process."""
-        request = Request(*self._read(), registry.find(self._wanted), self._options)
+        settings = self.settings
+        options = Options(
+            settings.fast_math, settings.optimize, self._threads if settings.backends is None else None
+        )
+        request = Request(
+            *self._read(),
+            registry.find(settings.backends),
+            options,
+            settings.operators,
+            stacks=settings.max_batch > 1,
+            watches=settings.debug is not None,
+        )
         key = _key(request)
         compiled = None if key is None else store.get(key)
         if compiled is None or not compiled.is_current(request.folder):
@@ -76,7 +90,7 @@ class Loader:
             self._child = subprocess.Popen(
                 command, stdin=question, stdout=answer, stderr=subprocess.PIPE, env=environment
             )
-            if self._cancelled:
+            if self.cancelled:
                 self._child.kill()
             complaint = self._child.communicate()[1].decode(errors="replace")
             if self._child.returncode:
@@ -91,12 +105,21 @@ def _key(request: Request) -> str | None:
     """What the result depends on, or `None` where some of the code behind it is not ours to vouch for."""
     fingerprints = [backend.fingerprint() for backend in request.backends]
     model = request.model
+    if request.operators:
+        return None
     if isinstance(model, Network):
-        if not all(type(layer.op).__module__.startswith("aio_armnn.") for layer in model.layers):
+        if not _is_ours(model.layers):
             return None
         model = pickle.dumps((model.inputs, model.aliases, model.outputs, model.variables, model.graph()))
     names = [backend.name for backend in request.backends]
-    return None if None in fingerprints else cache.digest(model, repr((names, fingerprints, request.options)))
+    choices = names, fingerprints, request.options, request.stacks, request.watches
+    return None if None in fingerprints else cache.digest(model, repr(choices))
+
+
+def _is_ours(layers: Sequence[Layer]) -> bool:
+    bodies = (body for layer in layers if isinstance(layer.op, Control) for body in layer.op.graphs)
+    own = all(type(layer.op).__module__.startswith("aio_armnn.") for layer in layers)
+    return own and all(_is_ours(body.layers) for body in bodies)
 
 
 def _is_large(model: bytes | Network) -> bool:

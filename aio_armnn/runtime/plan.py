@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from aio_armnn.backend import TensorHandle, Workload
 from aio_armnn.dims import Sizes
@@ -15,13 +15,18 @@ if TYPE_CHECKING:
     from aio_armnn.runtime.planner import Stage
 
 
+Pick: TypeAlias = Callable[[list[Any]], Sequence[Any]]
+
+
 class Task(NamedTuple):
-    """A workload, the positions of its tensors among a call's handles, and the tasks that it waits for."""
+    """A workload, how to pick its tensors from a call's handles, and the tasks that it waits for."""
 
     workload: Workload
-    inputs: tuple[int, ...]
-    outputs: tuple[int, ...]
+    inputs: Pick
+    outputs: Pick
     after: frozenset[int]
+    backend: str
+    name: str
 
 
 class Slot(NamedTuple):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -16,23 +17,26 @@ from aio_armnn.dims import Sizes
 from aio_armnn.errors import BackendError, Error, InputError, ModelError
 from aio_armnn.graph import Tensor
 from aio_armnn.layers import Spec
-from aio_armnn.runtime.plan import Plan, Plans, Slot, Task
+from aio_armnn.runtime.options import LayerCallback
+from aio_armnn.runtime.plan import Pick, Plan, Plans, Slot, Task
 from aio_armnn.runtime.stages import Check, CompiledGraph, CompiledSegment, CompiledStage
 from aio_armnn.tensor import Array
 
 # What a plan's Python objects and tables come to, in bytes:
 _TASK_BYTES = 4096
 _LAYER_BYTES = 512
+_AWAITING = 64
 
 
 class Shared:
     """What the graphs of one model have in common."""
 
-    def __init__(self, backends: Sequence[Backend], plans: Plans) -> None:
+    def __init__(self, backends: Sequence[Backend], plans: Plans, debug: LayerCallback | None) -> None:
         self.backends = {backend.name: backend for backend in (*backends, OWN)}
         self.memories: dict[str, Memory] = {HOST: HostMemory()}
-        self.plans = plans
+        self.plans, self.debug = plans, debug
         self.has_slots = False
+        self.depth = 0  # how many calls may wait in async layers while others compute
 
 
 class LoadedGraph:
@@ -43,7 +47,8 @@ class LoadedGraph:
         self.quantizations = [x.quantization for x in compiled.inputs]
         order = list(compiled.inputs)
         self.stages = [Stage(compiled, number, order, shared) for number in range(len(compiled.stages))]
-        self.outputs = _positions(order, compiled.outputs)
+        self.outputs = _pick(order, compiled.outputs)
+        self.watched, self.debug = compiled.watched, shared.debug
 
 
 class Stage:
@@ -68,11 +73,12 @@ class Stage:
         self._outputs = [graph.outputs[slot] for slot in self.slots]
         self._between = [x for x in maker if x not in self._outputs]
         shared.has_slots |= bool(self._between)
+        shared.depth = _AWAITING if OWN in self._backends else shared.depth
 
         order += [*self._outputs, *self._planned.outputs, *self._between]
-        self._sides = [(_positions(order, s.inputs), _positions(order, s.outputs)) for s in self._segments]
+        self._sides = [(_pick(order, s.inputs), _pick(order, s.outputs)) for s in self._segments]
         self.decision = compiled.decision
-        self.deciding = _positions(order, self.decision.inputs if self.decision else ())
+        self.deciding = _pick(order, self.decision.inputs if self.decision else ())
         order += self.decision.outputs if self.decision else ()
         self.bodies = [LoadedGraph(body, shared) for body in compiled.bodies]
 
@@ -111,7 +117,7 @@ class Stage:
         return tensors, together
 
     def find(self, sizes: Sizes) -> Plan:
-        """The plan for those sizes, made now if it is new. Sizes that the stage does not use count for nothing."""
+        """The plan for those of the sizes that the stage uses, made now if it is new."""
         key = (self, *map(sizes.__getitem__, self._uses))
         return self._plans.get(key) or self._plans.add(key, self, {name: sizes[name] for name in self._uses})
 
@@ -171,18 +177,22 @@ class Stage:
         else:
             workload = backend.create_workload(self._loaded[number], descriptor)
         workload.post_allocation_configure()
-        return Task(workload, *self._sides[number], self._after[number])
+        return Task(workload, *self._sides[number], self._after[number], segment.backend, segment.name)
 
 
-def _positions(order: Sequence[Tensor], tensors: Sequence[Tensor]) -> tuple[int, ...]:
+def _pick(order: Sequence[Tensor], tensors: Sequence[Tensor]) -> Pick:
+    """From a list that follows `order`, the entries for `tensors`."""
     places = {tensor: position for position, tensor in enumerate(order)}
-    return tuple(places[x] for x in tensors)
+    positions = [places[x] for x in tensors]
+    if len(positions) > 1:
+        return itemgetter(*positions)
+    return itemgetter(slice(positions[0], positions[0] + 1) if positions else slice(0))
 
 
 def _outliving(stages: Sequence[CompiledStage]) -> set[Tensor]:
     """What is read after the segments of the first of `stages`."""
-    segments = (segment for stage in stages[1:] for segment in stage.segments)
-    return {x for reader in (*segments, *(s.decision for s in stages if s.decision)) for x in reader.inputs}
+    later = {x for stage in stages[1:] for segment in stage.segments for x in segment.inputs}
+    return later.union(*(stage.decision.inputs for stage in stages if stage.decision))
 
 
 def _validate(check: Check, sizes: Sizes) -> None:

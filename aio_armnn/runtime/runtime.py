@@ -4,36 +4,37 @@ from __future__ import annotations
 
 import os
 import weakref
-from collections.abc import Sequence
 from functools import cache
-from typing import Any, Self, TypedDict, Unpack
+from typing import Any, Self, Unpack
 
-from aio_armnn.backend import Backend, Options
 from aio_armnn.cache import Cache
-from aio_armnn.errors import BackendError, ClosedError, Error, InputError
+from aio_armnn.errors import BackendError, ClosedError, Error
 from aio_armnn.runtime.loader import Loader, Source
-from aio_armnn.runtime.model import Model
-from aio_armnn.threads import off_loop
-from aio_armnn.workers import Workers, default_threads, shared_workers
-
-
-class LoadOptions(TypedDict, total=False):
-    backends: Sequence[str | Backend] | None  # in order of preference; left out, the runtime chooses
-    fast_math: bool  # allow arithmetic of lower precision than float32
-    optimize: bool  # False runs the layers as they were built, for debugging
+from aio_armnn.runtime.model import Model, is_interruption
+from aio_armnn.runtime.options import LoadOptions, Settings, require_count
+from aio_armnn.threads import complete, off_loop
+from aio_armnn.workers import SPARE_BYTES, Workers, default_threads, shared_workers
 
 
 class Runtime:
     """Use it with `async with`, with `with`, or leave it open.
 
     `threads` counts every thread that computes. `cache` is the folder for compiled code, or `False`.
+    `spare_bytes` is the most that a model's plans, or an arena, keeps for the sake of earlier shapes.
     """
 
-    def __init__(self, threads: int | None = None, *, cache: str | os.PathLike[str] | bool = True) -> None:
-        if threads is not None and (not isinstance(threads, int) or threads < 1):
-            raise InputError(f"expected threads= to be a number from 1 up, got {threads!r}")
+    def __init__(
+        self,
+        threads: int | None = None,
+        *,
+        cache: str | os.PathLike[str] | bool = True,
+        spare_bytes: int = SPARE_BYTES,
+    ) -> None:
+        if threads is not None:
+            require_count("threads", threads)
+        require_count("spare_bytes", spare_bytes, 0)
         self._cache = Cache.choose(cache)
-        self._workers = Workers(threads or default_threads(), self._cache)
+        self._workers = Workers(threads or default_threads(), self._cache, spare_bytes)
         self._models: weakref.WeakSet[Model] = weakref.WeakSet()
         self._closed = False
 
@@ -43,7 +44,7 @@ class Runtime:
 
     async def load(self, source: Source, **options: Unpack[LoadOptions]) -> Model:
         """Parse and compile a path, bytes or a `Network`, off the event loop."""
-        loader = _loader(source, self.threads, **options)
+        loader = Loader(source, Settings(**options), self.threads)
         try:
             return await off_loop(self._load, loader, True)
         except BaseException:
@@ -52,15 +53,17 @@ class Runtime:
 
     def load_blocking(self, source: Source, **options: Unpack[LoadOptions]) -> Model:
         """`load` for scripts and threads."""
-        return self._load(_loader(source, self.threads, **options), False)
+        return self._load(Loader(source, Settings(**options), self.threads), False)
 
     def _load(self, loader: Loader, isolate: bool) -> Model:
         self._require_open()
         try:
             compiled, backends = loader.compile(self._cache, isolate)
             self._require_open()
+            if loader.cancelled:
+                raise ClosedError("the load was cancelled")
             self._workers.start()
-            model = Model(compiled, backends, self._workers)
+            model = Model(compiled, backends, self._workers, loader.settings)
         except Error:
             raise
         except Exception as error:
@@ -73,49 +76,47 @@ class Runtime:
         if self._closed:
             raise ClosedError("the runtime is closed: make a new Runtime")
 
-    def _close_models(self) -> list[Model]:
+    def _close_models(self, cancel: bool = False) -> list[Model]:
         self._closed = True
         models = list(self._models)
         for model in models:
-            model.close()
+            model.close(cancel=cancel)
         return models
 
     def close(self) -> None:
         """Close the models, and block until the workers have finished what they were given."""
-        self._close_models()
-        self._workers.stop()
+        complete(self._close(blocking=True))
 
     async def aclose(self) -> None:
-        """Close the models, wait for the calls in flight, and stop the workers."""
+        """Close the models, wait for the calls in flight and stop the workers. A cancellation ends them."""
+        await self._close(blocking=False)
+
+    async def _close(self, blocking: bool) -> None:
         try:
             for model in self._close_models():
-                await model.aclose()
-            await off_loop(self._workers.stop)
+                await model._drain(blocking)
+            if blocking:
+                self._workers.stop()
+            else:
+                await off_loop(self._workers.stop)
         except BaseException:
+            self._close_models(cancel=True)
             self._workers.stop(cancel=True, wait=False)
             raise
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: Any) -> None:
+    def __exit__(self, kind: type[BaseException] | None, *_: Any) -> None:
+        self._close_models(cancel=is_interruption(kind))
         self.close()
 
     async def __aenter__(self) -> Self:
         return self
 
-    async def __aexit__(self, *_: Any) -> None:
+    async def __aexit__(self, kind: type[BaseException] | None, *_: Any) -> None:
+        self._close_models(cancel=is_interruption(kind))
         await self.aclose()
-
-
-def _loader(
-    source: Source,
-    threads: int,
-    backends: Sequence[str | Backend] | None = None,
-    fast_math: bool = False,
-    optimize: bool = True,
-) -> Loader:
-    return Loader(source, backends, Options(fast_math, optimize, threads if backends is None else None))
 
 
 @cache

@@ -14,6 +14,7 @@ from aio_armnn.graph import Graph, Layer, Tensor
 from aio_armnn.layers import Control, MemCopy, Op, Spec
 from aio_armnn.optimizer import Partition, Placement, Segment, optimize
 from aio_armnn.optimizer.rewriter import without_dead_layers
+from aio_armnn.runtime.drawing import Drawing
 
 
 class Check(NamedTuple):
@@ -29,6 +30,7 @@ class CompiledSegment(NamedTuple):
     backend: str
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
+    name: str
     is_copy: bool
     data: Any  # from `Backend.compile`
 
@@ -47,18 +49,25 @@ class CompiledGraph(NamedTuple):
     outputs: tuple[Tensor, ...]
     stages: tuple[CompiledStage, ...]
     memories: dict[Tensor, str]
+    watched: tuple[tuple[str, int], ...]  # for `debug=`: the layer and slot of each of the last outputs
 
 
 class GraphCompiler:
     """Compiles a model's graph, and those of its branches and loops, for one list of backends."""
 
-    def __init__(self, backends: Sequence[Backend], options: Options) -> None:
-        self._backends, self._options = backends, options
+    def __init__(self, backends: Sequence[Backend], options: Options, watches: bool) -> None:
+        self._backends, self._options, self._watches = backends, options, watches
         self._by_name = {backend.name: backend for backend in (*backends, OWN)}
         self.placement: list[Placement] = []
+        self.drawing = Drawing()
+        self.constants: set[Tensor] = set()
 
-    def compile(self, graph: Graph) -> CompiledGraph:
+    def compile(self, graph: Graph, parent: Layer | None = None) -> CompiledGraph:
+        layers = without_dead_layers(graph).layers if self._watches else ()
+        watched = {y: (layer.name, slot) for layer in layers for slot, y in enumerate(layer.outputs)}
+        graph = replace(graph, outputs=(*graph.outputs, *watched))
         partition = optimize(graph, self._backends, self._options)
+        self.drawing.add(partition, parent)
         records = iter(partition.placement)
         stages: list[CompiledStage] = []
         segments: list[Segment] = []
@@ -73,7 +82,9 @@ class GraphCompiler:
                 self.placement += placement
         if segments or not stages:
             stages.append(self._stage(partition, segments, None))
-        return CompiledGraph(partition.inputs, partition.outputs, tuple(stages), partition.memories)
+        return CompiledGraph(
+            partition.inputs, partition.outputs, tuple(stages), partition.memories, tuple(watched.values())
+        )
 
     def _stage(self, partition: Partition, segments: list[Segment], decision: Layer | None) -> CompiledStage:
         graphs = [segment.graph for segment in segments]
@@ -87,7 +98,7 @@ class GraphCompiler:
         compiled = tuple(map(self._segment, segments))
         bodies: tuple[CompiledGraph, ...] = ()
         if decision is not None and isinstance(decision.op, Control):
-            bodies = tuple(map(self.compile, decision.op.graphs))
+            bodies = tuple(self.compile(body, decision) for body in decision.op.graphs)
             decision = replace(decision, op=decision.op.with_graphs(()))
         return CompiledStage(tuple(sorted(uses)), planned, checks, compiled, decision, bodies)
 
@@ -100,7 +111,9 @@ class GraphCompiler:
             raise
         except Exception as error:
             raise BackendError(f"{backend.name} failed to compile the model: {error!r}") from error
-        return CompiledSegment(backend.name, graph.inputs, graph.outputs, is_copy, data)
+        self.constants.update(x for layer in graph.layers for x in layer.inputs if x.value is not None)
+        name = graph.layers[0].name + (f" and {len(graph.layers) - 1} more" if graph.layers[1:] else "")
+        return CompiledSegment(backend.name, graph.inputs, graph.outputs, name, is_copy, data)
 
 
 def _is_open(layer: Layer) -> bool:

@@ -6,6 +6,7 @@ such workload borrows nothing here.
 
 from __future__ import annotations
 
+import time
 from collections.abc import Mapping
 from weakref import WeakKeyDictionary
 
@@ -16,7 +17,7 @@ from aio_armnn.workers import PRIORITIES, Call
 
 
 class WorkingMemory:
-    """An arena for each stage in each memory. It grows with the plans, and keeps at most `spare` bytes unused."""
+    """An arena for each stage in each memory. Each grows with the plans, and has at most `spare` unused."""
 
     def __init__(self, memories: Mapping[str, Memory], spare: int) -> None:
         self._memories, self._spare = memories, spare
@@ -44,28 +45,41 @@ class WorkingMemory:
 class Pool:
     """For each priority, at most one working memory a worker, plus the devices' depth.
 
-    No priority can use up another's.
+    No priority can use up another's. Blocking calls have as many again: one on a loop's thread would
+    otherwise wait for ever for what that loop's own calls hold.
     """
 
     def __init__(self, memories: Mapping[str, Memory], threads: int, spare: int) -> None:
         self._memories, self._spare = memories, spare
         self.width = threads + sum(memory.depth for memory in memories.values())
-        self.gates = [Gate([self.width]) for _ in PRIORITIES]
+        self.open_gates()
         self._free: list[WorkingMemory] = []
         self._all: list[WorkingMemory] = []
+
+    def open_gates(self) -> None:
+        self._gates = {
+            (level, blocking): Gate(self.width) for level in PRIORITIES.values() for blocking in (False, True)
+        }
+
+    @property
+    def queued(self) -> int:
+        return sum(len(gate.waiting) for gate in self._gates.values())
 
     @property
     def nbytes(self) -> int:
         return sum(sum(list(memory.nbytes.values())) for memory in self._all)
 
     async def borrow(self, call: Call) -> WorkingMemory:
-        await self.gates[call.level].enter(0, call.blocking)
+        asked = 0 if call.trace is None else time.monotonic_ns()
+        await self._gates[call.level, call.blocking].enter(call.blocking)
+        if call.trace is not None:
+            call.trace.add("queue", "for working memory", "", asked)
         try:
             return self._free.pop()
         except IndexError:
             self._all.append(memory := WorkingMemory(self._memories, self._spare))
             return memory
 
-    def give_back(self, memory: WorkingMemory, level: int) -> None:
+    def give_back(self, memory: WorkingMemory, level: int, blocking: bool) -> None:
         self._free.append(memory)
-        self.gates[level].leave()
+        self._gates[level, blocking].leave()

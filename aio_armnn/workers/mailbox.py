@@ -9,12 +9,15 @@ from collections.abc import Callable
 
 import anyio
 
+from aio_armnn.workers.call import Call
 from aio_armnn.workers.records import JobRecord, MailboxRecord
 
 
 class Job(JobRecord):
     done = False
-    keep: object  # what the native record points to
+    call: Call
+    keep: object  # what the native record points to: the work,
+    route: object  # and the way there and back
     wake: Callable[[], object] | None = None
 
 

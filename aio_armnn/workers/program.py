@@ -1,10 +1,16 @@
 """What a worker runs: kernels, in order."""
 
 import ctypes
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from aio_armnn.workers.records import ProgramRecord, StepRecord
+from aio_armnn.workers.records import UNKNOWN, ProgramRecord, StepRecord
+
+# In nanoseconds:
+_SHARE = 5_000  # about what is worth one more thread: a step's first guess at its time
+_VARYING = 1_000_000  # the least that a program counts for when its last run says little of its next
+_SLICE = 1_000_000  # how long Python code goes on before the worker looks at its queues
 
 
 class Step(NamedTuple):
@@ -18,33 +24,53 @@ class Step(NamedTuple):
     arguments: int
     units: int = 1
     threads: int = 1  # how many can share the units to advantage
+    chunks: int = 1  # and into how many pieces they may be cut
+    layer: str = ""  # its name in a profile
 
 
 class Program:
-    def __init__(self, steps: Sequence[Step], arena_bytes: int = 0, owner: object = None) -> None:
-        """`owner` is kept alive: it holds the code and the data that the steps point to."""
-        self._steps = (StepRecord * len(steps))(*(StepRecord(*step) for step in steps))
-        self._owner = owner
-        # Until it has been measured, a program counts as slow.
-        self.record = ProgramRecord(ctypes.addressof(self._steps), len(steps), arena_bytes, 1 << 62)
+    def __init__(
+        self, steps: Sequence[Step], arena_bytes: int = 0, owner: object = None, *, varies: bool = False
+    ) -> None:
+        """`owner` is kept alive: it holds the code and the data that the steps point to.
+
+        A program whose time `varies` with the data never runs on an event loop's thread.
+        """
+        records = (StepRecord(*step[:5], step.threads * _SHARE) for step in steps)
+        self._steps, self._owner = (StepRecord * len(steps))(*records), owner
+        self.layers = [step.layer for step in steps]
+        self.record = ProgramRecord(
+            ctypes.addressof(self._steps), len(steps), arena_bytes, UNKNOWN, _VARYING * varies
+        )
         self.address = ctypes.addressof(self.record)
 
 
 class PythonProgram(Program):
-    """A Python function as a program's one step, so that it shares the workers and their queue."""
+    """A Python function as a program's one step, so that it shares the workers and their queues.
 
-    def __init__(self, function: Callable[[], None]) -> None:
+    Wherever a generator function yields, the program may be cancelled or make way for a more urgent one.
+    """
+
+    def __init__(self, function: Callable[[], Iterable[object] | None]) -> None:
         super().__init__([Step(_TRAMPOLINE_ADDRESS, id(self))])
-        self.function = function
+        self.record.nanoseconds = 2 * _VARYING
+        self.parts = _parts(function)
         self.error: BaseException | None = None
 
 
+def _parts(function: Callable[[], Iterable[object] | None]) -> Iterator[object]:
+    result = function()
+    if isinstance(result, Iterator):
+        yield from result
+
+
 def _trampoline(program: PythonProgram, *_: int) -> int:
+    deadline = time.monotonic_ns() + _SLICE
     try:
-        program.function()
+        return -any(time.monotonic_ns() > deadline for _ in program.parts)  # -1 is this step again
     except BaseException as error:
         program.error = error
-    return 0
+        return 0
 
 
 _TRAMPOLINE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.py_object, *[ctypes.c_int64] * 3)(_trampoline)

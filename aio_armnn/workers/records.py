@@ -8,6 +8,7 @@ from typing import Any
 from aio_armnn.native import Index, Pointer, Value
 
 LEVELS = 3  # priorities; 0 is the highest
+UNKNOWN = 1 << 62  # the time of a program that has not run yet, which so counts as slow
 _LINE = 16  # words: two cache lines, which processors fetch as a pair
 
 
@@ -23,36 +24,62 @@ def _words(*groups: str) -> list[tuple[str, Any]]:
 
 
 class StepRecord(ctypes.Structure):
-    _fields_ = _words("kernel arguments units threads")
+    _fields_ = _words("kernel arguments units threads chunks nanoseconds")
 
 
 class ProgramRecord(ctypes.Structure):
-    _fields_ = _words("steps count arena_bytes nanoseconds")
+    """`nanoseconds` is what the last run took, or `least` if that is more."""
+
+    _fields_ = _words("steps count arena_bytes nanoseconds least runs together alone")
 
 
 class JobRecord(ctypes.Structure):
-    _fields_ = _words("next program arrays mailbox cancelled status")
+    """`flow` is where it waits, for as long as it does. `times` is 0, or where to note its times."""
+
+    _fields_ = _words("program arrays level times mailbox cancelled status flow next previous")
+
+
+class TimesRecord(ctypes.Structure):
+    """Two words for each step follow it: when the step first began, and its time in all."""
+
+    _fields_ = _words("started suspended seat")
 
 
 class MailboxRecord(ctypes.Structure):
     _fields_ = _words("finished doorbell")
 
 
+class FlowRecord(ctypes.Structure):
+    """The waiting jobs of one model at one priority, and the time that it has been served."""
+
+    _fields_ = _words("next first last count served")
+
+
 class QueueRecord(ctypes.Structure):
-    _fields_ = _words("first last served")
+    """One priority: the flows that have jobs, and the time served to the one that was chosen last."""
+
+    _fields_ = _words("flows clock turns", "running")
 
 
 class SeatRecord(ctypes.Structure):
-    """The right to compute, with the memory to do it in. It is its worker's unless a caller borrows it."""
+    """The right to compute. It is its worker's unless a caller borrows it."""
 
-    _fields_ = _words("taken memory capacity", "state alarm", "chunks")
+    _fields_ = _words("taken", "state alarm", "chunks")
+
+
+class ArenaRecord(ctypes.Structure):
+    """A seat has one for its job, and one for each job that can interrupt it in turn."""
+
+    _fields_ = _words("memory capacity")
 
 
 class PoolRecord(ctypes.Structure):
+    """`urgent` is the highest priority seen so far."""
+
     _fields_ = _words(
-        "threads seats queues mutex closing",
-        "queued leader watching",
-        "step bases lanes",
+        "threads seats arenas queues mutex spare closing urgent",
+        "queued leader leader_level watching",
+        "step bases begin units lanes pieces",
         "done status",
     )
 

@@ -1,5 +1,8 @@
 """CpuRef: every layer's NumPy reference. It is also the smallest example of a backend."""
 
+import threading
+import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from aio_armnn.backend import Backend, HostWorkload, QueueDescriptor, Workload
@@ -10,6 +13,8 @@ from aio_armnn.workers import Call
 
 
 class RefWorkload(HostWorkload):
+    times_layers = True
+
     def __init__(self, graph: Graph, descriptor: QueueDescriptor) -> None:
         self._graph = graph
         inputs, outputs = (
@@ -22,12 +27,14 @@ class RefWorkload(HostWorkload):
         inputs, outputs = arrays[: len(graph.inputs)], arrays[len(graph.inputs) :]
         destinations = dict(zip(graph.outputs, outputs, strict=True))
 
-        def run() -> None:
-            for layer, values in graph.run(inputs, self.descriptor.sizes):
-                if call.abandoned:
-                    return
-                for tensor in destinations.keys() & layer.outputs:
-                    destinations[tensor][...] = values[tensor]
+        def run() -> Iterator[None]:
+            start = time.monotonic_ns()
+            for layer, values in graph.run(inputs, self.descriptor.sizes, lambda: call.abandoned):
+                layer.store([values[y] for y in layer.outputs], destinations)
+                if call.trace is not None:
+                    call.trace.add("layer", layer.name, threading.current_thread().name, start)
+                yield
+                start = time.monotonic_ns()
 
         await call.workers.run_python(run, call)
 

@@ -41,7 +41,7 @@ async def test_closing_waits_for_the_calls_in_flight(held, what):
         assert [call.result()["y"] for call in calls] == [0, 2, 4]
 
 
-async def test_cancelling_the_close_of_a_runtime_fails_the_calls_that_wait(held):
+async def test_cancelling_the_close_of_a_runtime_fails_the_calls_in_flight(held):
     runtime = ann.Runtime(1)
     model = await runtime.load(doubler(), backends=[held])
     running, queued = (asyncio.create_task(model.execute([x])) for x in (1, 2))
@@ -50,9 +50,10 @@ async def test_cancelling_the_close_of_a_runtime_fails_the_calls_that_wait(held)
     with anyio.move_on_after(0):
         await runtime.aclose()
     held.hold.release()
-    assert (await running)["y"] == 2
-    with pytest.raises(ann.ClosedError):
-        await queued
+    for call in (running, queued):
+        with pytest.raises(ann.ClosedError):
+            await call
+    assert held.seen == [1]
 
 
 def test_a_closed_runtime_has_no_threads_and_loads_nothing(backend):

@@ -8,7 +8,7 @@ import pytest
 
 import aio_armnn as ann
 from aio_armnn.runtime import loader
-from aio_armnn.workers.workers import cgroup_quotas, default_threads
+from aio_armnn.workers.budget import cgroup_quotas, default_threads
 from tests.loops import PATIENCE
 from tests.processes import ROOT, python
 from tests.runtime.models import Hold, doubler
@@ -163,7 +163,7 @@ def test_cgroup_quotas(tmp_path, membership, files, cores):
 def test_the_default_follows_affinity_and_quotas(monkeypatch, quotas, threads):
     monkeypatch.delenv("AIO_ARMNN_THREADS", raising=False)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(5)), raising=False)
-    monkeypatch.setattr("aio_armnn.workers.workers.cgroup_quotas", lambda *_: quotas)
+    monkeypatch.setattr("aio_armnn.workers.budget.cgroup_quotas", lambda *_: quotas)
     assert default_threads() == threads
 
 

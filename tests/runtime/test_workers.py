@@ -102,8 +102,7 @@ class Bench:
 
     def assert_drained(self):
         self.workers.stop()
-        if reaper := self.workers._pool._reaper:
-            reaper.join(PATIENCE)
+        assert self.workers._pool.reaped.wait(PATIENCE)
         assert not self.workers._pool.jobs
         assert self.workers.arena_bytes == [0] * self.workers.threads
         assert not self.census[self.workers.threads + 1 :].any(), "more threads computed than the budget has"

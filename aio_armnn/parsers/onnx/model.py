@@ -9,6 +9,7 @@ from onnx import FunctionProto, ModelProto, TensorProto, ValueInfoProto, defs
 from aio_armnn.errors import UnsupportedError
 from aio_armnn.layers.base import require
 from aio_armnn.network import Network
+from aio_armnn.parsers.custom import Operators
 from aio_armnn.parsers.onnx import functions
 from aio_armnn.parsers.onnx.node import CONVERTERS
 from aio_armnn.parsers.onnx.open_sizes import OpenSizes, Retied
@@ -18,15 +19,20 @@ from aio_armnn.parsers.onnx.tensors import Storage, numpy_type
 from aio_armnn.tensor import FLOAT16, DType
 
 
-def convert(model: ModelProto, folder: Path | None = None, bound: Sequence[TensorProto] = ()) -> Network:
+def convert(
+    model: ModelProto,
+    folder: Path | None = None,
+    bound: Sequence[TensorProto] = (),
+    operators: Operators | None = None,
+) -> Network:
     """`bound` gives values to some of the inputs, which become constants."""
     with blaming():
         local = {functions.operator_name(function): function for function in model.functions}
-        _check(model, local)
+        _check(model, local, operators or {})
         open_sizes = OpenSizes()
         while True:
             with suppress(Retied):
-                shared = Shared(Storage(folder), local, open_sizes)
+                shared = Shared(Storage(folder), local, open_sizes, operators or {})
                 return _build(model, Scope(Network(), shared, functions.opsets(model.opset_import)), bound)
 
 
@@ -55,7 +61,7 @@ def true_inputs(model: ModelProto) -> list[ValueInfoProto]:
     return [value for value in model.graph.input if value.name not in weights]
 
 
-def _check(model: ModelProto, local: Mapping[str, FunctionProto]) -> None:
+def _check(model: ModelProto, local: Mapping[str, FunctionProto], operators: Operators) -> None:
     require(model.graph.output, "expected a graph with outputs; the file may be cut short")
     require(model.opset_import, "expected the file to name its opsets; it may be cut short")
     opset, newest = functions.opsets(model.opset_import).get("", 1), defs.onnx_opset_version()
@@ -69,7 +75,7 @@ def _check(model: ModelProto, local: Mapping[str, FunctionProto]) -> None:
         if name in local:
             pending += [] if name in called else functions.nested(local[name].node)
             called.add(name)
-        elif name not in CONVERTERS and not functions.has_standard_body(node):
+        elif name not in CONVERTERS and name not in operators and not functions.has_standard_body(node):
             missing.add(name)
     if missing:
         raise UnsupportedError(f"unsupported operators: {', '.join(sorted(missing))}; export without them")

@@ -16,6 +16,7 @@ from aio_armnn.errors import Error, ModelError, UnsupportedError
 from aio_armnn.graph import Tensor
 from aio_armnn.layers.base import require
 from aio_armnn.network import Network
+from aio_armnn.parsers.custom import Operators
 from aio_armnn.parsers.onnx import functions, operators
 from aio_armnn.parsers.onnx.node import CONVERTERS, NeedsConstant, Node, Stored
 from aio_armnn.parsers.onnx.open_sizes import OpenSizes
@@ -57,6 +58,7 @@ class Shared:
     storage: Storage
     functions: Mapping[str, FunctionProto]
     open_sizes: OpenSizes
+    custom: Operators
     sizes: dict[Tensor, Array] = field(default_factory=dict)  # see `Node.known`
     rebuilders: dict[Tensor, Callable[[Stored], Tensor]] = field(default_factory=dict)  # see `Quantized`
     labelled: dict[Tensor, Tensor] = field(default_factory=dict)  # bare integers, and the same with a scale
@@ -133,6 +135,10 @@ class Scope:
         inputs = [self[name] if name else None for name in proto.input]
         given = self._attributes(proto)
         opset = self.opsets.get(functions.domain(proto), 1)
+        if operator in self.shared.custom:
+            options = {key: _python_value(attribute) for key, attribute in given.items()}
+            made = self.shared.custom[operator](self.net, [x and self._real(x) for x in inputs], options)
+            return dict(zip(proto.output, [made] if isinstance(made, Tensor) else made, strict=False))
         if operator in self.shared.functions:
             return self._call(self.shared.functions[operator], proto, inputs, name)
         if operator not in CONVERTERS:

@@ -1,0 +1,214 @@
+"""Running a job's kernels, and making way between them for more urgent jobs."""
+
+from __future__ import annotations
+
+import mmap
+import sys
+
+import numpy as np
+
+from aio_armnn.native import Function, Index, Value
+from aio_armnn.native.values import WORD
+from aio_armnn.tensor import INT64
+from aio_armnn.workers.records import (
+    LEVELS,
+    ArenaRecord,
+    Fields,
+    JobRecord,
+    ProgramRecord,
+    StepRecord,
+    TimesRecord,
+)
+from aio_armnn.workers.routines.base import (
+    CANCELLED,
+    INT,
+    OUT_OF_MEMORY,
+    WATCH_NANOSECONDS,
+    locked,
+    now,
+    queue_of,
+    routine,
+    spin,
+)
+from aio_armnn.workers.routines.queues import any_above, deliver, note_priority, take
+from aio_armnn.workers.routines.team import assist, share, wants_help
+
+_PAGE, _HUGE_PAGE = 4096, 2 << 20
+_STOPPED = (1 << 63) - 1  # a cancellation, as one more failure of a kernel
+# Where CPython keeps a tuple's length and items, and NumPy an array's data.
+_LENGTH = _DATA = object.__basicsize__ // 8
+_ITEMS = tuple.__basicsize__ // 8
+
+_WEIGHTS = np.array([12, 3, 1], INT64)  # the priorities' shares of a seat's time
+# In nanoseconds:
+_PIECE = 200_000  # a kernel runs in pieces of about this long once more urgent jobs have been seen
+_ALLOWANCE = 1_000_000  # how far a job falls behind its share before it stops making way
+
+
+def arena_of(pool: Fields, number: Index, depth: Index) -> Fields:
+    return Fields(ArenaRecord, pool.arenas.load(), number * LEVELS + depth)
+
+
+@routine
+def reserve(f: Function, pool: Fields, address: Value, size: Value) -> None:
+    """Make an arena large enough, but not far too large. Gives 1 on success."""
+    arena = Fields(ArenaRecord, address)
+    page = (size >= _HUGE_PAGE // 2).where(_HUGE_PAGE, _PAGE)
+    pages = (size + page) & -page
+    with f.when((arena.capacity.load() < size) | (arena.capacity.load() - pages > pool.spare.load())):
+        f.run("free", arena.memory.load())
+        arena.memory.store(f.call("aligned_alloc", WORD, page, pages))
+        arena.capacity.store(arena.memory.load().equals(0).where(0, pages))
+        if sys.platform == "linux":
+            with f.when(arena.capacity.load() >= _HUGE_PAGE):
+                f.call("madvise", INT, arena.memory.load(), pages, f.constant(mmap.MADV_HUGEPAGE, INT))
+    f.finish(arena.capacity.load() >= size)
+
+
+def _resign(f: Function, pool: Fields, number: Value) -> None:
+    with f.when(pool.leader.read().equals(number + 1)):
+        pool.leader.publish(0)
+
+
+@routine
+def make_way(f: Function, pool: Fields, number: Value, depth: Value, address: Value, debt: Value) -> None:
+    """Run the more urgent jobs that no worker is free for, and help those that are running.
+
+    `debt` is the time that the job is owed for doing so. Gives what it is owed now.
+    """
+    job, weights = Fields(JobRecord, address), f.literal(_WEIGHTS)
+    level, owed, clock = job.level.load(), f.variable(debt), f.variable(now(f))
+    patience = f.variable(clock.value + WATCH_NANOSECONDS)
+    _resign(f, pool, number)
+    with spin(f):
+        f.leave((owed.value >= _ALLOWANCE) | (job.cancelled.read() > 0))
+        other, served = f.variable(0), f.variable(pool.leader_level.read())
+        with f.when(any_above(pool, level, "flows") & pool.watching.read().equals(0)), locked(f, pool):
+            other.value = take(f, pool, level)
+        f.leave(other.value.equals(0) & (pool.leader.read().equals(0) | (served.value >= level)))
+        progress = f.variable(other.value)
+        with f.when(other.value > 0):
+            urgent = Fields(JobRecord, other.value)
+            served.value = urgent.level.load()
+            urgent.status.store(perform(f, pool, number, depth + 1, other.value))
+            deliver(f, urgent)
+        with f.when(other.value.equals(0)):
+            lanes = pool.lanes.read().maximum(1)
+            progress.value = assist(
+                f, pool, (number + pool.threads.load() + 1 - pool.leader.read()) % lanes, lanes
+            )
+        before, clock.value = clock.value, now(f)
+        owed.value += (clock.value - before) * weights[level] // weights[served.value]
+        patience.value = (progress.value > 0).where(clock.value + WATCH_NANOSECONDS, patience.value)
+        f.leave(clock.value > patience.value)
+    f.finish(owed.value)
+
+
+def _bases(f: Function, job: Fields, arena: Fields) -> Value:
+    arrays = job.arrays.load().pointer()
+    bases = f.stack(INT64, arrays[_LENGTH] + 2)
+    bases[0], bases[1] = 0, arena.memory.load()
+    with f.loop(0, arrays[_LENGTH]) as slot:
+        bases[slot + 2] = arrays[slot + _ITEMS].pointer()[_DATA]
+    return bases.address
+
+
+class _Run:
+    """A job's progress, in the routine that runs it."""
+
+    def __init__(self, f: Function, pool: Fields, number: Value, depth: Value, job: Fields) -> None:
+        self.f, self.pool, self.number, self.depth, self.job = f, pool, number, depth, job
+        self.level, self.bases = job.level.load(), _bases(f, job, arena_of(pool, number, depth))
+        self.helped, self.took = wants_help(f, Fields(ProgramRecord, job.program.load()))
+        self.status, self.owed, self.suspended, self.begun = (f.variable(0) for _ in range(4))
+
+    def whole(self, step: Fields) -> None:
+        self.status.value = self._launch(step, 0, step.units.load())
+
+    def _launch(self, step: Fields, begin: Index, end: Index) -> Value:
+        """Run some units: with the team, unless other jobs have a claim on it. Gives the status."""
+        f, pool, number, level = self.f, self.pool, self.number, self.level
+        status, shared, lanes = f.variable(0), f.variable(0), step.threads.load().minimum(pool.threads.load())
+        with f.when(self.helped & (lanes > 1)):
+            is_free = ~any_above(pool, level + 1, "flows") & ~any_above(pool, level, "running")
+            with f.when(is_free & pool.leader.read().equals(0)), f.when(pool.leader.replace(0, number + 1)):
+                pool.leader_level.publish(level)
+            with f.when(is_free & pool.leader.read().equals(number + 1)):
+                status.value, shared.value = share(f, pool, step.address, self.bases, begin, end, lanes), 1
+        with f.when(shared.value.equals(0) & (f.word(begin) < end)):
+            status.value = f.call(step.kernel.load(), WORD, step.arguments.load(), self.bases, begin, end)
+        return status.value
+
+    def in_pieces(self, step: Fields, position: Value, yields: Value) -> None:
+        """With an eye on the clock: to make way if the job `yields`, and to note its times."""
+        f, units = self.f, step.units.load()
+        pieces = yields.where((step.nanoseconds.read() // _PIECE).minimum(units).maximum(1), 1)
+        spent, first = f.variable(0), f.variable(0)
+        with f.loop(0, pieces) as piece:
+            with f.when(yields & (self.begun.value > 0)):
+                self._make_way()
+            with f.when(self.job.cancelled.read() > 0):
+                self.status.value = _STOPPED
+            f.leave(self.status.value > 0)
+            start = now(f)
+            status = self._launch(step, units * piece // pieces, units * (piece + 1) // pieces)
+            self.status.value = status.equals(0).where(self.status.value, status)
+            elapsed = now(f) - start
+            spent.value += elapsed
+            first.value = first.value.equals(0).where(start, first.value)
+            self.owed.value = (self.owed.value - elapsed).maximum(0)
+            self.begun.value = 1
+        with f.when(self.status.value <= 0):
+            step.nanoseconds.publish(spent.value)
+        with f.when(self.job.times.load() > 0):
+            times = Fields(TimesRecord, self.job.times.load(), 1).address.pointer() + 2 * position
+            times[0], times[1] = times[0].equals(0).where(first.value, times[0]), times[1] + spent.value
+
+    def _make_way(self) -> None:
+        f, pool = self.f, self.pool
+        with f.when(any_above(pool, self.level, "flows") | any_above(pool, self.level, "running")):
+            start = now(f)
+            self.owed.value = make_way(f, pool, self.number, self.depth, self.job.address, self.owed.value)
+            self.suspended.value += now(f) - start
+
+
+@routine
+def perform(f: Function, pool: Fields, number: Value, depth: Value, address: Value) -> None:
+    """Run a job's steps in a seat, inside `depth` other jobs. Gives its status."""
+    job = Fields(JobRecord, address)
+    program = Fields(ProgramRecord, job.program.load())
+    with f.when(
+        reserve(f, pool, arena_of(pool, number, depth).address, program.arena_bytes.load()).equals(0)
+    ):
+        f.finish(OUT_OF_MEMORY)
+    run = _Run(f, pool, number, depth, job)
+    note_priority(f, pool, run.level)
+    queue_of(pool, run.level).running.update("add", 1)
+    started, position = now(f), f.variable(0)
+    with f.repeat():
+        f.leave(position.value >= program.count.load())
+        run.status.value = job.cancelled.read().equals(0).where(0, _STOPPED)
+        f.leave(run.status.value > 0)
+        step = Fields(StepRecord, program.steps.load(), position.value)
+        # A job with no mailbox runs in its caller's thread, which must not be kept for others.
+        yields = (pool.urgent.read() < run.level) & (job.mailbox.read() > 0)
+        is_timed = yields | (job.times.load() > 0)
+        with f.when(~is_timed):
+            run.whole(step)
+        with f.when(is_timed):
+            run.in_pieces(step, position.value, yields)
+        f.leave(run.status.value > 0)
+        position.value += 1 + run.status.value  # a loop's last step goes back
+        run.status.value = 0
+        run.begun.value = 1
+    _resign(f, pool, number)
+    queue_of(pool, run.level).running.update("sub", 1)
+    with f.when(run.status.value.equals(0)):
+        run.took(elapsed := now(f) - started - run.suspended.value)
+        program.nanoseconds.publish(elapsed.maximum(program.least.load()))
+    with f.when(job.times.load() > 0):
+        times = Fields(TimesRecord, job.times.load())
+        times.started.store(started)
+        times.suspended.store(run.suspended.value)
+        times.seat.store(number)
+    f.finish(run.status.value.equals(_STOPPED).where(CANCELLED, run.status.value))
