@@ -27,6 +27,7 @@ class Launch(NamedTuple):
     table: tuple[Dim | Address, ...]
     units: Dim
     cost: Dim  # about so many vector instructions
+    stretch: int  # fewer units at a time would be wasteful
 
 
 @dataclass(frozen=True)
@@ -54,12 +55,12 @@ class Assembly:
         self._failures: list[Failure] = []
 
     @contextmanager
-    def kernel(self, units: Dim, cost: Dim) -> Iterator[Kernel]:
+    def kernel(self, units: Dim, cost: Dim, stretch: int = 1) -> Iterator[Kernel]:
         """Write a kernel and launch it next. Kernels with the same code are compiled once."""
         yield (k := Kernel(self.target))
         name = self._names.setdefault(k.text("kernel"), f"kernel{len(self._names)}")
         self.functions.setdefault(name, k)
-        self.launches.append(Launch(self.layer, name, tuple(k.table), units, cost))
+        self.launches.append(Launch(self.layer, name, tuple(k.table), units, cost, stretch))
 
     def fail(self, k: Kernel, expected: Failure, got: Value) -> None:
         """End the kernel, and fail the call with an `InputError`."""

@@ -18,9 +18,9 @@ SLACK = 64  # bytes after each buffer of the arena that kernels may read, and fi
 
 
 class Region(NamedTuple):
-    """Memory: one of the call's arrays, a buffer in the arena or a constant."""
+    """Memory: one of the call's arrays, a buffer in the arena, a constant, or a kernel's own."""
 
-    place: Literal["array", "arena", "constant"]
+    place: Literal["array", "arena", "constant", "stack"]
     number: int
 
 

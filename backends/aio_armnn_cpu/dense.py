@@ -24,7 +24,7 @@ from aio_armnn_cpu.kernels import winograd
 from aio_armnn_cpu.kernels.depthwise import Depthwise, depthwise
 from aio_armnn_cpu.kernels.elementwise import copy, elementwise
 from aio_armnn_cpu.kernels.panels import GivenPanels, PackedPanels
-from aio_armnn_cpu.kernels.product import Product, choose_tile, product, row_sums
+from aio_armnn_cpu.kernels.product import Product, Tile, choose_tile, product
 from aio_armnn_cpu.target import Target
 
 _MOST_TAPS = 81  # the depthwise kernel is unrolled
@@ -51,6 +51,12 @@ class DenseLayer(ABC):
         self.run: Dim = self.weights.shape[-1 if self.window else -2]
         if self.window and self.groups == 1 and self.window.dilations[-1] == 1:
             self.run *= self.window.size[self._looped.pop()]
+
+    @property
+    def is_pointwise(self) -> bool:
+        """Whether each row of the result reads the same row of the input, and no other."""
+        window = self.window
+        return window is None or ({*window.size, *window.strides} == {1} and not self.wish.halo)
 
     @property
     def wish(self) -> Storage:
@@ -108,31 +114,49 @@ class ConstantWeights(DenseLayer):
                 self.padding = tuple((a, b + self.form.overhang(size)) for (a, b), size in ends)
 
     def lower(self, assembly: Assembly, x: Buffer, result: Result, read: Callable[[Tensor], Buffer]) -> None:
-        weights, limit = self.matrix, np.inf
-        bias = np.zeros(len(weights), sum_type(x.dtype)) + (self.bias[0].value if self.bias else 0)
-        if bias.dtype.kind != "f":
-            reach = 2.0 ** (8 * x.dtype.itemsize)
-            limit = float((np.abs(weights).sum(axis=1) * reach + np.abs(bias.astype(float))).max())
-            zero = self.op.input_zero + x.storage.shift
-            bias = (bias - zero * weights.sum(axis=1, dtype=INT64)).astype(bias.dtype)
-        if self.window is not None and self.is_depthwise:
-            filters = weights.reshape(len(weights), -1, self.window.size[-1])
-            source = self.corners(x, result.output.shape)
-            depthwise(
-                assembly,
-                Depthwise(self.dot, source, self.window, x.strides[1:-1], filters, bias, result, limit),
-            )
-            return
-        job = replace(self.product(x, result), limit=limit)
-        if self.form is not None:
-            squares = weights.reshape(len(weights), self.form.taps, self.form.taps, -1)
-            winograd.convolve(assembly, self.form, job, x.strides[1:3], squares, bias)
-            return
+        if self.is_depthwise:
+            depthwise(assembly, self.filtering(x, result))
+        elif self.form is not None:
+            squares = self.matrix.reshape(len(self.matrix), self.form.taps, self.form.taps, -1)
+            job = replace(self.product(x, result), limit=self._limit())
+            winograd.convolve(assembly, self.form, job, x.strides[1:3], squares, self._bias(x))
+        else:
+            product(assembly, *self.multiplication(assembly, x, result))
+
+    def _given_bias(self) -> Array:
+        return np.zeros(len(self.matrix), sum_type(self.x.dtype)) + (self.bias[0].value if self.bias else 0)
+
+    def _bias(self, x: Buffer) -> Array:
+        """With what the input's zero point, as it is stored, takes from each sum."""
+        bias, zero = self._given_bias(), self.op.input_zero + x.storage.shift
+        return (bias - zero * self.matrix.sum(axis=1, dtype=INT64)).astype(bias.dtype) if zero else bias
+
+    def _limit(self) -> float:
+        if self.x.dtype.kind == "f":
+            return np.inf
+        products = np.abs(self.matrix).sum(axis=1) * 2.0 ** (8 * self.x.dtype.itemsize)
+        return float((products + np.abs(self._given_bias().astype(float))).max())
+
+    def filtering(self, x: Buffer, result: Result) -> Depthwise:
+        assert self.window is not None
+        filters = self.matrix.reshape(len(self.matrix), -1, self.window.size[-1])
+        source, strides = self.corners(x, result.output.shape), x.strides[1:-1]
+        return Depthwise(
+            self.dot, source, self.window, strides, filters, self._bias(x), result, self._limit()
+        )
+
+    def multiplication(
+        self, assembly: Assembly, x: Buffer, result: Result, by_rows: bool = False
+    ) -> tuple[Product, PackedPanels, Tile]:
+        """With `by_rows`, no tile crosses the end of a row of pixels."""
+        weights, job = self.matrix, replace(self.product(x, result), limit=self._limit())
         if self.dot.weights.itemsize == 1 and (excess := _excess(weights)):
-            weights, job = weights - excess, replace(job, row_terms=row_sums(assembly, job, excess))
+            weights = weights - excess
+            job = replace(job, excess=excess, row_terms=assembly.temporary((job.rows,), INT32))
         weights = weights.reshape(self.groups, len(weights) // self.groups, job.runs, -1)
-        tile = choose_tile(job, assembly.target)
-        product(assembly, job, PackedPanels(assembly, self.dot, tile.vectors, weights, bias, result), tile)
+        span = dims.fixed(result.output.shape[-2:])[0] if by_rows else None
+        tile = choose_tile(job, assembly.target, span)
+        return job, PackedPanels(assembly, self.dot, tile.vectors, weights, self._bias(x), result), tile
 
 
 def _excess(weights: Array) -> int:

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from aio_armnn import dims, layers
 from aio_armnn.graph import Graph, Layer, Tensor
-from aio_armnn_cpu import views
+from aio_armnn_cpu import chains, views
 from aio_armnn_cpu.assembly import Assembly
 from aio_armnn_cpu.buffers import Buffer, Region, Storage, arranged
 from aio_armnn_cpu.codegen.streams import Result
@@ -38,6 +38,7 @@ class Lowering:
             for layer in graph.layers
             if isinstance(layer.parts.op, layers.Dense)
         }
+        self._chains = chains.find(graph, self._dense, assembly.target)
         # What is only reshaped on its way out is written straight to the output.
         for layer in reversed(graph.layers):
             source = layer.inputs[0] if isinstance(layer.op, layers.Reshape) else None
@@ -144,12 +145,18 @@ class Lowering:
         return staged
 
     def dense(self, layer: Layer) -> None:
-        dense = self._dense.pop(layer)
-        x = self.view(layer.inputs[0])
+        chain = self._chains.get(layer)
+        if chain is None:
+            self._dense[layer].lower(self.assembly, self._data(layer), self.result(layer), self.input)
+        elif layer is chain.layers[-1]:
+            x = self._data(chain.layers[0])
+            chain.lower(self.assembly, self._dense, x, self.output(layer.output), self.rows)
+
+    def _data(self, layer: Layer) -> Buffer:
+        dense, x = self._dense[layer], self.view(layer.inputs[0])
         pointwise = dense.window is None or (set(dense.window.size) == {1} and not dense.wish.halo)
-        if not (pointwise and x.strides[-1] == 1 and x.storage.serves(dense.wish)):
-            x = self.stored_as(layer.inputs[0], dense.wish)
-        dense.lower(self.assembly, x, self.result(layer), self.input)
+        in_place = pointwise and x.strides[-1] == 1 and x.storage.serves(dense.wish)
+        return x if in_place else self.stored_as(layer.inputs[0], dense.wish)
 
 
 def lower(graph: Graph, target: Target, rule: Rule) -> Assembly:

@@ -16,6 +16,7 @@ from aio_armnn_cpu.buffers import Address
 from aio_armnn_cpu.failures import message
 
 _GRAIN = 12_000  # vector instructions that make it worth bringing in one more thread
+_CHUNK = 60_000  # and that make it worth letting a thread take over part of another's share
 _MOST_BYTES = 1 << 48  # no machine has them, and offsets stay far from overflowing
 
 
@@ -63,8 +64,9 @@ class CpuWorkload(HostWorkload):
         self.steps = []
         for launch, start in zip(compiled.launches, starts, strict=False):
             units = value(launch.units)
-            threads = min(units, value(launch.cost) // _GRAIN)
-            self.steps.append(Step(linked.library.addresses[launch.kernel], start, units, threads))
+            cost, kernel = value(launch.cost), linked.library.addresses[launch.kernel]
+            chunks = min(units // launch.stretch, cost // _CHUNK)
+            self.steps.append(Step(kernel, start, units, min(units, cost // _GRAIN), chunks))
         self.program = Program(self.steps, arena_bytes, (linked, table))
 
     async def compute(self, arrays: tuple[Array, ...], call: Call) -> None:

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager
 from aio_armnn.dims import Dim, Shape
 from aio_armnn.native import Function, Index, Pointer, Value
 from aio_armnn.tensor import FLOAT16, UINT16, DType
-from aio_armnn_cpu.buffers import Address, Buffer, merged
+from aio_armnn_cpu.buffers import Address, Buffer, Region, merged
 from aio_armnn_cpu.target import Target
 
 
@@ -23,6 +23,7 @@ class Kernel(Function):
         self.target = target
         self.begin, self.end = self.arguments[2:]
         self.table: list[Dim | Address] = []
+        self.bound: dict[Region, Pointer] = {}  # regions that the kernel places itself
         self._known: dict[Dim | Address, Value] = {}
         self._words = 0
 
@@ -51,6 +52,8 @@ class Kernel(Function):
         return dim if isinstance(dim, int) else self._once(dim)
 
     def pointer(self, buffer: Buffer) -> Pointer:
+        if buffer.region in self.bound:
+            return self.bound[buffer.region] + self.size(buffer.offset)
         address = self._once(buffer.address)
         with self._on_entry():
             return address.pointer(held_as(buffer.storage.dtype))

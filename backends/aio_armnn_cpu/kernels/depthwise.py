@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import operator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -124,8 +125,7 @@ def depthwise(assembly: Assembly, job: Depthwise) -> None:
     ):
         if count != 0:
             filters = Filters(assembly, job, form)
-            cost = count * width * filters.blocks * (job.weights[0].size + 6) // form.pieces
-            with assembly.kernel(count, cost) as k, k.units() as row:
+            with assembly.kernel(count, filters.cost(job, count)) as k, k.units() as row:
                 compute_row(k, job, filters, row)
 
 
@@ -149,14 +149,26 @@ class Filters:
         self.weights = assembly.constant(padded[:, y, x][chosen].transpose(0, 2, 1, 3))
         self.bias = assembly.constant(job.bias[chosen])
 
+    def cost(self, job: Depthwise, rows: Dim) -> Dim:
+        pixels = rows * job.result.output.shape[-2]
+        return pixels * self.blocks * (int(job.weights[0].size) + 6) // self.tile.pieces
 
-def compute_row(k: Kernel, job: Depthwise, filters: Filters, row: Index) -> None:
+
+def compute_row(
+    k: Kernel, job: Depthwise, filters: Filters, row: Index, lines: list[Index] | None = None
+) -> None:
+    """`lines` are the offsets of the window's lines from its corner, if they are not evenly spaced."""
+    spacing = [a * b for a, b in zip(job.window.dilations, job.input_strides, strict=True)]
+    taps = itertools.product(*map(range, job.window.size[:-1]))
+    lines = lines or [k.size(sum(map(operator.mul, tap, spacing))) for tap in taps]
     tile, width = filters.tile, k.size(job.result.output.shape[-2])
     with k.loop(0, width, tile.reach) as start, k.loop(0, filters.blocks) as block:
-        _compute_tile(k, job, filters, row * width + k.minimum(start, width - tile.reach), block)
+        _compute_tile(k, job, filters, row * width + k.minimum(start, width - tile.reach), block, lines)
 
 
-def _compute_tile(k: Kernel, job: Depthwise, filters: Filters, pixel: Index, block: Index) -> None:
+def _compute_tile(
+    k: Kernel, job: Depthwise, filters: Filters, pixel: Index, block: Index, offsets: list[Index]
+) -> None:
     dot, tile, window = job.dot, filters.tile, job.window
     channels, lines, _ = job.weights.shape
     lanes, split = len(filters.order), len(job.source.shape) - 1
@@ -165,11 +177,7 @@ def _compute_tile(k: Kernel, job: Depthwise, filters: Filters, pixel: Index, blo
     corner = Stream(k, job.source, split).row(pixel) + channel
     stride, dilation, step = window.strides[-1], window.dilations[-1], k.size(job.input_strides[-1])
     last = (tile.pixels - 1) * stride + window.spans[-1] - 1
-    line_starts = [
-        corner
-        + k.size(sum(t * d * s for t, d, s in zip(tap, window.dilations, job.input_strides, strict=False)))
-        for tap in itertools.product(*map(range, window.size[:-1]))
-    ]
+    line_starts = [corner + offset for offset in offsets]
 
     loaded: dict[Tap, Value] = {}
 

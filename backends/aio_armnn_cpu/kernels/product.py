@@ -8,9 +8,11 @@ moves back to overlap its neighbour, so there is no code for remainders.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, TypeAlias
 
 from aio_armnn import dims
 from aio_armnn.dims import Dim
@@ -24,6 +26,8 @@ from aio_armnn_cpu.codegen.streams import Epilogue, Place, Result, Stream
 from aio_armnn_cpu.kernels.panels import Panels
 from aio_armnn_cpu.target import Target
 
+RowOf: TypeAlias = Callable[[Index], Index]  # from a tile's number to its first row
+
 
 @dataclass(frozen=True)
 class Product:
@@ -35,7 +39,8 @@ class Product:
     groups: int = 1
     shared_rows: int = 0  # the rows share their weights, except along so many leading axes
     limit: float = math.inf  # no sum is larger
-    row_terms: Buffer | None = None  # added to all the sums of each row
+    excess: int = 0  # by how much the weights were lowered to fit the instruction
+    row_terms: Buffer | None = None  # room for what that leaves out of each row's sums
 
     @property
     def rows(self) -> Dim:
@@ -50,6 +55,9 @@ class Product:
     def runs(self) -> int:
         return math.prod(count for count, _ in self.taps)
 
+    def cost(self, panels: Panels, tile: Tile) -> Dim:
+        return self.rows * panels.count * tile.vectors * (self.runs * self.steps + 4)
+
 
 class Tile(NamedTuple):
     rows: int
@@ -61,11 +69,12 @@ def typical(size: Dim) -> int:
     return size if isinstance(size, int) else 128
 
 
-def choose_tile(job: Product, target: Target) -> Tile:
-    """The tile with the fewest estimated cycles for each row."""
+def choose_tile(job: Product, target: Target, span: int | None = None) -> Tile:
+    """The tile with the fewest estimated cycles for each row, and with that span if one is given."""
     dot, shape = job.dot, job.result.output.shape
     columns = typical(shape[-1] // job.groups)
     needed = max(math.ceil(columns / dot.lanes(target)), 1)
+    together = dot.groups_a_load(target, job.steps)
     row_axes = [merged(b.shape[:-1], b.strides[:-1]) for b in (job.source, *job.result.buffers)]
 
     def scattered(axes: list[tuple[Dim, Dim]], span: Dim) -> bool:
@@ -75,20 +84,21 @@ def choose_tile(job: Product, target: Target) -> Tile:
     def cycles(tile: Tile) -> float:
         rows, vectors, span = tile
         sums = rows * vectors
-        step = max(sums / 2, (rows + vectors) / 1.7, 4.5 if dot.accumulates else 1) + 0.3
+        step = max(sums / 2, (rows / together + vectors) / 1.7, 4.5 if dot.accumulates else 1) + 0.3
         addresses = rows * sum(scattered(axes, span) for axes in row_axes)
         whole = job.runs * (typical(job.steps) * step + 3) + sums * 1.5 + addresses + 10
         share = math.ceil(span / rows) / span if isinstance(span, int) else 1.1 / rows
         return whole * share * math.ceil(needed / vectors)
 
     spans = [dims.product(shape[axis:-1]) for axis in range(job.shared_rows, len(shape))]
+    spans = [span] if span else spans
     spare = target.registers - 1 - (not dot.accumulates)
     tiles = [
         Tile(rows, vectors, span)
         for span in dict.fromkeys([spans[0], *(span for span in spans if isinstance(span, int))])
         for vectors in range(1, min(needed, 8) + 1)
         for rows in range(1, 15)
-        if (rows + (rows > 1)) * vectors <= spare
+        if (rows + (rows > 1)) * vectors + (rows - 1) * (together > 1) <= spare
         and not dims.below(span, rows)
         and (rows <= 8 or not scattered(row_axes[0], span))
         and (vectors * dot.lanes(target) <= columns or vectors == needed)
@@ -97,6 +107,9 @@ def choose_tile(job: Product, target: Target) -> Tile:
 
 
 def product(assembly: Assembly, job: Product, panels: Panels, tile: Tile) -> None:
+    if job.row_terms is not None:
+        with assembly.kernel(job.rows, job.rows * job.runs * (job.steps // 16 + 6)) as k:
+            sum_rows(k, job, k.begin, k.end)
     spans = job.rows // tile.span
     enough = dims.minimum(tile.span // tile.rows, 1)
     _launch(assembly, job, panels, tile, spans * dims.ceil_div(tile.span, tile.rows) * enough)
@@ -104,36 +117,62 @@ def product(assembly: Assembly, job: Product, panels: Panels, tile: Tile) -> Non
         _launch(assembly, job, panels, tile._replace(rows=1), job.rows * (1 - enough))
 
 
-def _block(job: Product, panels: Panels, tile: Tile, target: Target) -> int:
-    """How many tiles use a panel before the next one: as many as keep their inputs in a cache."""
-    depth = job.runs * typical(job.run)
-    weight_bytes = typical(panels.count * panels.lanes) * depth * job.dot.weights.itemsize
-    if weight_bytes <= target.l1_bytes // 2:
-        return 1
-    room = target.l1_bytes // 2 if weight_bytes <= target.l2_bytes // 2 else target.l2_bytes // 3
-    return max(room // (tile.rows * typical(job.run) * job.dot.data.itemsize), 4)
+def _weight_bytes(job: Product, panels: Panels) -> int:
+    return typical(panels.count * panels.lanes) * job.runs * typical(job.run) * job.dot.weights.itemsize
+
+
+def _block(job: Product, tile: Tile, room: int) -> int:
+    """How many tiles use a panel before the next one: as many as have their inputs in `room` bytes."""
+    return max(room // (tile.rows * max(typical(job.run), 1) * job.dot.data.itemsize), 4)
 
 
 def _launch(assembly: Assembly, job: Product, panels: Panels, tile: Tile, tiles: Dim) -> None:
-    block = _block(job, panels, tile, assembly.target)
-    cost = tiles * panels.count * tile.rows * tile.vectors * (job.runs * job.steps + 4)
-    if block == 1:
-        with assembly.kernel(tiles, cost) as k, k.units() as number:
-            row = _first_row(k, tile, number)
-            with k.loop(0, k.size(panels.count)) as panel:
-                compute_tile(k, job, panels, tile, row, panel)
+    """Threads share the rows, as in the layers around, unless each would then fetch many weights."""
+    target, cost, weight_bytes = assembly.target, job.cost(panels, tile), _weight_bytes(job, panels)
+    few_rows = tile.rows == 1 or dims.below(tiles, 4)
+    if weight_bytes <= (target.l1_bytes // 2 if few_rows or job.shared_rows else target.l2_bytes // 4):
+        with assembly.kernel(tiles, cost, _block(job, tile, target.l1_bytes // 2)) as k:
+            compute_tiles(k, job, panels, tile, k.begin, k.end, partial(_first_row, k, tile))
         return
+    room = target.l1_bytes // 2 if weight_bytes <= target.l2_bytes // 2 else target.l2_bytes // 3
     matrices = dims.product(job.result.output.shape[: job.shared_rows])
-    blocks = matrices * dims.ceil_div(tiles // matrices, block)
+    blocks = matrices * dims.ceil_div(tiles // matrices, _block(job, tile, room))
     with assembly.kernel(blocks * panels.count, cost) as k, k.units() as unit:
         part, panel = k.divide(unit, panels.count)
         first, last = (edge * k.argument(tiles) // k.argument(blocks) for edge in (part, part + 1))
-        # The tiles of a block take turns to fetch the next panel, so that it comes at an even pace.
-        pace = k.word(k.size(panels.stride)) // (last - first) + 1
+        _compute_panel(k, job, panels, tile, first, last, partial(_first_row, k, tile), panel)
+
+
+def compute_tiles(
+    k: Kernel, job: Product, panels: Panels, tile: Tile, first: Index, last: Index, row_of: RowOf
+) -> None:
+    """All the columns of some tiles."""
+    if _weight_bytes(job, panels) <= k.target.l1_bytes // 2:
         with k.loop(first, last) as number:
-            ahead = (number - first) * pace * k.size(job.runs * job.steps) + panels.following
-            fetch = (ahead, pace) if panels.following else None
-            compute_tile(k, job, panels, tile, _first_row(k, tile, number), panel, fetch)
+            row = row_of(number)
+            with k.loop(0, k.size(panels.count)) as panel:
+                compute_tile(k, job, panels, tile, row, panel)
+        return
+    block = _block(job, tile, k.target.l1_bytes // 2)
+    with k.loop(first, last, block) as start, k.loop(0, k.size(panels.count)) as panel:
+        _compute_panel(k, job, panels, tile, start, k.minimum(start + block, last), row_of, panel)
+
+
+def _compute_panel(
+    k: Kernel,
+    job: Product,
+    panels: Panels,
+    tile: Tile,
+    first: Index,
+    last: Index,
+    row_of: RowOf,
+    panel: Index,
+) -> None:
+    # The tiles take turns to fetch the next panel, so that it comes at an even pace.
+    pace = k.size(panels.stride) // (last - first) + 1
+    with k.loop(first, last) as number:
+        ahead = (number - first) * pace * k.size(job.runs * job.steps) + panels.following
+        compute_tile(k, job, panels, tile, row_of(number), panel, (ahead, pace) if panels.following else None)
 
 
 def _first_row(k: Kernel, tile: Tile, number: Index) -> Index:
@@ -170,11 +209,13 @@ def compute_tile(
         starts = [start + terms[below].splat(panels.lanes) for below in range(tile.rows)]
     sums = [[k.variable(part) for part in start.split(lanes)] for start in starts]
 
-    def step(offset: Index, weights: Pointer) -> None:
+    together = dot.groups_a_load(k.target, job.steps)
+
+    def step(offset: Index, number: int, weights: Pointer) -> None:
         width = lanes * dot.group
-        vectors = [(weights + number * width).load(width) for number in range(tile.vectors)]
+        vectors = [(weights + n * width).load(width) for n in range(tile.vectors)]
         for pointer, totals in zip(inputs, sums, strict=True):
-            data = dot.broadcast(pointer + offset, lanes)
+            data = dot.broadcast(pointer + offset, lanes, number, together)
             for total, vector in zip(totals, vectors, strict=True):
                 total.value = dot(total.value, data, vector)
 
@@ -186,12 +227,12 @@ def compute_tile(
             position = loops.enter_context(k.loop(0, count))
             offset, run = offset + position * k.size(distance), run * count + position
         origin, weights = weights, weights + run * (steps * stride)
-        unroll = _unroll(job.steps, tile)
+        unroll = max(_unroll(job.steps, tile), together)
         with k.loop(0, steps, unroll) as first:
             if fetch is not None:
                 (origin + fetch[0] + (run * steps + first) * fetch[1]).prefetch()
             for number in range(unroll):
-                step(offset + (first + number) * dot.group, weights + (first + number) * stride)
+                step(offset + first * dot.group, number, weights + (first + number) * stride)
 
     totals = [concat([total.value for total in row_sums]) for row_sums in sums]
     if bias is not None and late:
@@ -220,17 +261,15 @@ def _finish(
         epilogue.finish(concat(totals[start : start + together]), part, lanes, shared[len(part)])
 
 
-def row_sums(assembly: Assembly, job: Product, factor: int) -> Buffer:
-    """`factor` times the sum of each row's inputs: what weights that were moved by `factor` leave out."""
-    result = assembly.temporary((job.rows,), job.dot.total)
-    width = assembly.target.vector_bytes
-    with assembly.kernel(job.rows, job.rows * job.runs * (job.run // width + 6)) as k, k.units() as row:
-        total = k.variable(k.constant(0, Type(result.dtype)))
+def sum_rows(k: Kernel, job: Product, first: Index, last: Index) -> None:
+    """Fill in `row_terms`: the weights' excess times the sum of each row's inputs."""
+    assert job.row_terms is not None
+    with k.loop(first, last) as row:
+        total = k.variable(k.constant(0, Type(job.dot.total)))
         pointer = Stream(k, job.source, len(job.source.shape) - 1).row(row)
         with ExitStack() as loops:
             for count, stride in job.taps:
                 pointer += loops.enter_context(k.loop(0, count)) * k.size(stride)
-            for position, lanes in k.strips(job.run, width):
-                total.value += (pointer + position).load(lanes).cast(result.dtype).reduce("add")
-        k.pointer(result)[row] = total.value * k.argument(factor).cast(result.dtype)
-    return result
+            for position, lanes in k.strips(job.run, k.target.vector_bytes):
+                total.value += (pointer + position).load(lanes).cast(job.dot.total).reduce("add")
+        k.pointer(job.row_terms)[row] = total.value * k.argument(job.excess).cast(job.dot.total)
