@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import cached_property
 
 import anyio
 import numpy as np
@@ -73,3 +74,18 @@ class HostHandle(TensorHandle):
     @asynccontextmanager
     async def mapped(self) -> AsyncIterator[Array]:
         yield self.array  # with no cancel scope, which a blocking call could not enter
+
+
+class Placeholder(HostHandle):
+    """Zeros that are allocated when they are first touched."""
+
+    def __init__(self, info: TensorInfo) -> None:
+        self._info = info
+
+    @cached_property
+    def array(self) -> Array:  # type: ignore[override]
+        return np.zeros(self._info.fixed_shape, self._info.dtype)
+
+    @property
+    def info(self) -> TensorInfo:
+        return self._info

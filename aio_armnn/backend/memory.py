@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from aio_armnn.backend.handles import HostHandle, TensorHandle
+from aio_armnn.backend.handles import HostHandle, Placeholder, TensorHandle
 from aio_armnn.backend.layout import ALIGNMENT
 from aio_armnn.backend.memcopy import MemCopyWorkload
 from aio_armnn.backend.workload import QueueDescriptor, Workload
@@ -43,7 +43,7 @@ class Memory(ABC):
 
     def placeholder(self, info: TensorInfo) -> TensorHandle:
         """A workload's own tensor. Calls bring theirs, so it should cost nothing until it is touched."""
-        return HostHandle.allocate(info)
+        return Placeholder(info)
 
     def create_copy(self, descriptor: QueueDescriptor) -> Workload:
         """The workload of a MemCopy layer into or out of this memory."""

@@ -19,6 +19,7 @@ from aio_armnn.layers import Control
 from aio_armnn.network import Network
 from aio_armnn.runtime.compiler import CompiledModel, Request, compile_model
 from aio_armnn.runtime.options import Settings
+from aio_armnn.runtime.stages import is_ours
 
 Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | Network
 
@@ -118,7 +119,7 @@ def _key(request: Request) -> str | None:
 
 def _is_ours(layers: Sequence[Layer]) -> bool:
     bodies = (body for layer in layers if isinstance(layer.op, Control) for body in layer.op.graphs)
-    own = all(type(layer.op).__module__.startswith("aio_armnn.") for layer in layers)
+    own = all(is_ours(layer.op) for layer in layers)
     return own and all(_is_ours(body.layers) for body in bodies)
 
 

@@ -24,8 +24,8 @@ from aio_armnn.tensor import Array
 
 # What a plan's Python objects and tables come to, in bytes:
 _TASK_BYTES = 4096
-_LAYER_BYTES = 512
-_AWAITING = 64
+_LAYER_BYTES = 1024
+_AWAITING = 64  # calls at each priority that can be inside awaited layers, beyond one a worker
 
 
 class Shared:
@@ -58,6 +58,7 @@ class Stage:
         """`order` is the tensors that have a handle when the stage starts. It adds its own."""
         compiled = graph.stages[number]
         self._checks, self._planned, self._where = compiled.checks, compiled.planned, graph.memories
+        self._layers = compiled.layers
         self._uses, self._plans, self._memories = compiled.uses, shared.plans, shared.memories
         self._segments = [segment._replace(data=None) for segment in compiled.segments]
         self._backends = [shared.backends[segment.backend] for segment in compiled.segments]
@@ -153,9 +154,7 @@ class Stage:
             tuple(map(HostHandle, planned, [x.quantization for x in self._planned.outputs])),
             tuple(slots[x] for x in self._between),
             arena_bytes,
-            sum(x.nbytes for x in planned)
-            + _TASK_BYTES * (1 + len(tasks))
-            + _LAYER_BYTES * len(self._checks),
+            sum(x.nbytes for x in planned) + _TASK_BYTES * (1 + len(tasks)) + _LAYER_BYTES * self._layers,
         )
 
     def _compute_planned(self, sizes: dict[str, int]) -> list[Array]:

@@ -11,7 +11,7 @@ from aio_armnn.backend import Backend, Options
 from aio_armnn.backend.own import DECISIONS, OWN
 from aio_armnn.errors import BackendError, Error
 from aio_armnn.graph import Graph, Layer, Tensor
-from aio_armnn.layers import Control, MemCopy, Op, Spec
+from aio_armnn.layers import Control, Elementwise, MemCopy, Op, Spec
 from aio_armnn.optimizer import Partition, Placement, Segment, optimize
 from aio_armnn.optimizer.rewriter import without_dead_layers
 from aio_armnn.runtime.drawing import Drawing
@@ -39,6 +39,7 @@ class CompiledStage(NamedTuple):
     uses: tuple[str, ...]  # the open dimensions that its plans depend on
     planned: Graph
     checks: tuple[Check, ...]
+    layers: int
     segments: tuple[CompiledSegment, ...]
     decision: Layer | None  # it follows the segments, and has lost its graphs to `bodies`
     bodies: tuple[CompiledGraph, ...]
@@ -94,13 +95,15 @@ class GraphCompiler:
         known = (*filter(read.__contains__, partition.planned.outputs), *constants)
         planned = without_dead_layers(replace(partition.planned, outputs=known))
         uses = planned.uses.union(*(graph.uses for graph in graphs)) - planned.binds
-        checks = tuple(_check(layer) for graph in graphs for layer in graph.layers if _is_open(layer))
+        layers = [layer for graph in graphs for layer in graph.layers]
         compiled = tuple(map(self._segment, segments))
         bodies: tuple[CompiledGraph, ...] = ()
         if decision is not None and isinstance(decision.op, Control):
             bodies = tuple(self.compile(body, decision) for body in decision.op.graphs)
             decision = replace(decision, op=decision.op.with_graphs(()))
-        return CompiledStage(tuple(sorted(uses)), planned, checks, compiled, decision, bodies)
+        return CompiledStage(
+            tuple(sorted(uses)), planned, _checks(layers), len(layers), compiled, decision, bodies
+        )
 
     def _segment(self, segment: Segment) -> CompiledSegment:
         graph, backend = segment.graph, self._by_name[segment.backend]
@@ -116,11 +119,18 @@ class GraphCompiler:
         return CompiledSegment(backend.name, graph.inputs, graph.outputs, name, is_copy, data)
 
 
-def _is_open(layer: Layer) -> bool:
-    return layer.op.is_open or not all(dims.is_fixed(tensor.shape) for tensor in layer.inputs)
+def is_ours(op: Op) -> bool:
+    return type(op).__module__.startswith("aio_armnn.")
 
 
-def _check(layer: Layer) -> Check:
-    return Check(
-        layer.name, layer.op, tuple(x.spec for x in layer.inputs), tuple(x.spec for x in layer.outputs)
-    )
+def _checks(layers: Sequence[Layer]) -> tuple[Check, ...]:
+    """Most layers of a deep model are like an earlier one, and then one check does for both."""
+    checks: dict[object, Check] = {}
+    for layer in layers:
+        inputs, outputs = (tuple(x.spec for x in side) for side in (layer.inputs, layer.outputs))
+        if layer.op.is_open or not all(dims.is_fixed(x.shape) for x in inputs):
+            head = layer.parts.op  # a formula's steps have no say in shapes
+            rule = None if isinstance(head, Elementwise) else head
+            key = (rule, len(layer.parts.inputs), inputs, outputs) if is_ours(head) else layer
+            checks.setdefault(key, Check(layer.name, layer.op, inputs, outputs))
+    return tuple(checks.values())

@@ -21,6 +21,8 @@ from aio_armnn.workers.mailbox import Job, Mailbox
 from aio_armnn.workers.records import LEVELS, ArenaRecord, FlowRecord, PoolRecord, QueueRecord, SeatRecord
 
 _WORD = ctypes.c_int64
+_NAME = ctypes.create_string_buffer(b"run_here")
+_FASTCALL = 0x80
 
 
 @cache
@@ -40,6 +42,20 @@ def _new_lock(held: bool) -> int:
     if held:
         ctypes.PYFUNCTYPE(_WORD, _WORD, _WORD)(("PyThread_acquire_lock", ctypes.pythonapi))(lock, 1)
     return lock
+
+
+@cache
+def _method(address: int) -> ctypes.Array[ctypes.c_int64]:
+    """A `PyMethodDef`, which must outlive the functions that are made from it."""
+    return (_WORD * 4)(ctypes.addressof(_NAME), address, _FASTCALL, 0)
+
+
+def _builtin(address: int, bound: object) -> Callable[..., int]:
+    new = ctypes.PYFUNCTYPE(ctypes.py_object, _WORD, ctypes.py_object, _WORD)(
+        ("PyCFunction_NewEx", ctypes.pythonapi)
+    )
+    function: Callable[..., int] = new(ctypes.addressof(_method(address)), bound, 0)
+    return function
 
 
 class Pool:
@@ -66,7 +82,7 @@ class Pool:
         self.stop = routine("stop", ctypes.PYFUNCTYPE)
         self.trim = routine("trim", ctypes.CFUNCTYPE)
         self.borrow = routine("borrow", ctypes.CFUNCTYPE, _WORD)
-        self.run_here = routine("run_here", ctypes.CFUNCTYPE, _WORD, ctypes.py_object, _WORD)
+        self.run_here = _builtin(library.addresses["run_here"], ctypes.addressof(self._record))
         self._work = routine("work", ctypes.CFUNCTYPE, _WORD)
         self.jobs: dict[int, Job] = {}  # all that native code may still touch
         self.flows: weakref.WeakKeyDictionary[object, ctypes.Array[FlowRecord]] = weakref.WeakKeyDictionary()

@@ -43,8 +43,9 @@ def functions() -> dict[str, Function]:
 
 
 def imports() -> dict[str, int]:
-    """CPython's locks: portable semaphores that need no GIL."""
-    names = ("PyThread_acquire_lock", "PyThread_release_lock")
+    """CPython's locks, which are portable semaphores that need no GIL, and what a built-in function needs."""
+    names = ["PyThread_acquire_lock", "PyThread_release_lock", "PyEval_SaveThread", "PyEval_RestoreThread"]
+    names += ["PyLong_AsLongLong", "PyLong_FromLongLong"]
     return {name: ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value or 0 for name in names}
 
 

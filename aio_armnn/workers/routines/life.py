@@ -5,11 +5,13 @@ from __future__ import annotations
 import ctypes
 
 from aio_armnn.native import Function, Value
+from aio_armnn.native.values import WORD
 from aio_armnn.tensor import UINT8
 from aio_armnn.workers.records import (
     LEVELS,
     Fields,
     JobRecord,
+    PoolRecord,
     ProgramRecord,
 )
 from aio_armnn.workers.routines.base import (
@@ -87,15 +89,23 @@ def borrow(f: Function, pool: Fields, address: Value) -> None:
 
 
 @routine
-def run_here(f: Function, pool: Fields, program: Value, arrays: Value, level: Value) -> None:
-    """`borrow`, without the cost of making a record in Python."""
+def run_here(f: Function, pool_number: Fields, arguments: Value, _: Value) -> None:
+    """`borrow` as a built-in function of Python's, since ctypes would take longer than a small model does.
+
+    It is bound to the pool's address, and takes a program's address, the arrays and the level.
+    """
     job = Fields(JobRecord, f.stack(UINT8, ctypes.sizeof(JobRecord)).address)
-    job.program.store(program)
+    program, arrays, level = (arguments.pointer()[slot] for slot in range(3))
+    pool = Fields(PoolRecord, f.call("PyLong_AsLongLong", WORD, pool_number.address))
+    job.program.store(f.call("PyLong_AsLongLong", WORD, program))
     job.arrays.store(arrays)
-    job.level.store(level)
+    job.level.store(f.call("PyLong_AsLongLong", WORD, level))
     for field in (job.times, job.mailbox, job.cancelled):
         field.store(0)
-    f.finish(borrow(f, pool, job.address))
+    thread = f.call("PyEval_SaveThread", WORD)
+    status = borrow(f, pool, job.address)
+    f.run("PyEval_RestoreThread", thread)
+    f.finish(f.call("PyLong_FromLongLong", WORD, status))
 
 
 @routine
