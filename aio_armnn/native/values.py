@@ -265,9 +265,10 @@ class Pointer:
         stored = Type(self._stored, lanes)
         return self.function.emit(stored, f"load {stored}, {self}, align 1").cast(self.dtype)
 
-    def store(self, value: Operand) -> None:
+    def store(self, value: Operand, *, alone: bool = False) -> None:
+        """With `alone`, LLVM does not join this store to its neighbours."""
         given = value if isinstance(value, Value) else self.function.constant(value, Type(self.dtype))
-        self.function.write(f"store {given.cast(self._stored)}, {self}, align 1")
+        self.function.write(f"store {'volatile ' * alone}{given.cast(self._stored)}, {self}, align 1")
 
     def __getitem__(self, offset: Index) -> Value:
         return (self + offset).load()

@@ -53,8 +53,10 @@ class Lowering:
     def input(self, tensor: Tensor) -> Buffer:
         """The tensor as `_storage` would have it."""
         if tensor not in self._buffers and tensor in self._views:
+            reader, self.assembly.layer = self.assembly.layer, self._graph.producers[tensor].name
             self._buffers[tensor] = self._allocate(tensor, self._storage(tensor))
             copy(self.assembly, self._views[tensor], self._buffers[tensor])
+            self.assembly.layer = reader
         elif tensor not in self._buffers:
             assert tensor.value is not None
             self._buffers[tensor] = self.assembly.constant(tensor.value)

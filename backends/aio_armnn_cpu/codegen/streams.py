@@ -68,7 +68,8 @@ class Stream:
 
     def write(self, place: Place, stored: Value) -> None:
         if self._step == 1:
-            self._pointers(place, 1)[0].store(stored)
+            # LLVM 22 can pick the wrong lanes when it joins the stores of neighbouring parts of a vector.
+            self._pointers(place, 1)[0].store(stored, alone=True)
         else:
             for lane, pointer in enumerate(self._pointers(place, place.lanes)):
                 pointer.store(stored.lane(lane))

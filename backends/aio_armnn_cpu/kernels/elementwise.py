@@ -1,6 +1,7 @@
 """A formula over strided views. With no formula, this is all data movement."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,36 +11,50 @@ from aio_armnn.expressions import Formula
 from aio_armnn.tensor import INT32, UINT8
 from aio_armnn_cpu.assembly import Assembly
 from aio_armnn_cpu.buffers import Address, Buffer, merged
-from aio_armnn_cpu.codegen.kernel import Kernel
-from aio_armnn_cpu.codegen.streams import Epilogue, Place, Result
+from aio_armnn_cpu.codegen.streams import Epilogue, Result
+from aio_armnn_cpu.kernels.chunks import chunked
 from aio_armnn_cpu.kernels.transpose import transpose
 
-_CHUNK = 4096  # elements of a long row in one unit of work
+_LONG_ROW = 4  # vectors
+_MOST_REPEATED = 16384  # elements
 
 
 def elementwise(assembly: Assembly, result: Result) -> None:
     """The operands are all of the formula's arguments."""
-    shape = result.output.shape
-    split = next(
-        axis
-        for axis in range(len(shape) + 1)
-        if all(len(merged(shape[axis:], buffer.strides[axis:])) <= 1 for buffer in result.buffers)
-    )
-    rows, columns, lanes = dims.product(shape[:split]), dims.product(shape[split:]), assembly.target.lanes
+    shape, lanes = result.output.shape, assembly.target.lanes
+    split = _split(result.buffers)
+    if split > 1 and dims.below(dims.product(shape[split:]), _LONG_ROW * result.width(lanes)):
+        result = _with_longer_rows(assembly, result, split - 1)
+        split = _split(result.buffers)
+    rows, columns = dims.product(shape[:split]), dims.product(shape[split:])
     for k, place in chunked(assembly, rows, columns, result.width(lanes), result.cost // lanes):
         Epilogue(k, result, split).finish(None, [place])
 
 
-def chunked(
-    assembly: Assembly, rows: Dim, columns: Dim, width: int, cost: Dim
-) -> Iterator[tuple[Kernel, Place]]:
-    """A kernel that visits a matrix in strips of `width`. Threads share its rows, and pieces of long ones."""
-    chunks = dims.ceil_div(columns, _CHUNK)
-    with assembly.kernel(rows * chunks, cost) as k, k.units() as unit:
-        row, chunk = k.divide(unit, dims.maximum(chunks, 1) if isinstance(chunks, int) else chunks)
-        stop = None if chunks == 1 else k.minimum((chunk + 1) * _CHUNK, k.size(columns))
-        for column, count in k.strips(columns, width, chunk * _CHUNK, stop):
-            yield k, Place(row, column, count)
+def _split(buffers: Sequence[Buffer]) -> int:
+    """The first axis from which all of them are evenly spaced."""
+    return next(
+        axis
+        for axis in range(len(buffers[0].shape) + 1)
+        if all(len(merged(buffer.shape[axis:], buffer.strides[axis:])) <= 1 for buffer in buffers)
+    )
+
+
+def _with_longer_rows(assembly: Assembly, result: Result, axis: int) -> Result:
+    """If only operands such as a scale for each channel keep `axis` out of the rows, repeat them along it."""
+    shape = result.output.shape
+    breaking = [buffer for buffer in result.buffers if _split([buffer]) > axis]
+    steady = all(stride == 0 for x in breaking for _, stride in merged(shape[:axis], x.strides[:axis]))
+    few_rows = dims.below(dims.product(shape[:axis]), 4)
+    if not steady or few_rows or dims.below(_MOST_REPEATED, dims.product(shape[axis:])):
+        return result
+
+    def repeated(operand: Buffer) -> Buffer:
+        row = assembly.temporary(shape[axis:], operand.dtype)
+        copy(assembly, operand.view(shape[axis:], operand.strides[axis:]), row)
+        return replace(row.broadcast(shape), value=operand.value)
+
+    return replace(result, operands=tuple(repeated(x) if x in breaking else x for x in result.operands))
 
 
 def copy(assembly: Assembly, source: Buffer, destination: Buffer) -> None:

@@ -7,7 +7,7 @@ from aio_armnn.tensor import INT64
 from aio_armnn_cpu.assembly import Assembly
 from aio_armnn_cpu.buffers import Buffer
 from aio_armnn_cpu.codegen.streams import Epilogue, Place, Result, Stream
-from aio_armnn_cpu.kernels.elementwise import chunked
+from aio_armnn_cpu.kernels.chunks import chunked
 
 
 def positions(assembly: Assembly, indices: Buffer, size: Dim) -> Buffer:

@@ -11,7 +11,7 @@ from aio_armnn_cpu.assembly import Assembly
 from aio_armnn_cpu.buffers import Buffer
 from aio_armnn_cpu.codegen.kernel import Kernel
 from aio_armnn_cpu.codegen.streams import Epilogue, Place, Result, Stream
-from aio_armnn_cpu.kernels.elementwise import chunked
+from aio_armnn_cpu.kernels.chunks import chunked
 from aio_armnn_cpu.kernels.reduction import Total, fold_width
 
 

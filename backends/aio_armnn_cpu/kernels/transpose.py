@@ -9,8 +9,10 @@ from aio_armnn.native.values import concat
 from aio_armnn_cpu.assembly import Assembly
 from aio_armnn_cpu.buffers import Buffer, merged
 from aio_armnn_cpu.codegen.streams import Epilogue, Place, Result, Stream
+from aio_armnn_cpu.kernels.chunks import chunked
 
 _TILE = 8
+_FEW = (2, 3, 4)
 
 
 def _last_run(buffer: Buffer) -> list[int]:
@@ -55,14 +57,37 @@ def transpose(assembly: Assembly, source: Buffer, result: Result) -> bool:
     height, width, planes = (dims.product(shape[axis] for axis in axes) for axes in (down, across, rest))
     reader = source.transpose((*rest, *across, *down))
     writer = result.transpose((*rest, *down, *across))
-    bands = dims.ceil_div(height, _TILE)
-    if bands == 0:
+    if 0 in shape:
         return True
-    with assembly.kernel(planes * bands, result.cost // 4) as k, k.units() as unit:
-        stream, epilogue = (
-            Stream(k, reader, len(rest) + len(across)),
-            Epilogue(k, writer, len(rest) + len(down)),
-        )
+    inner, lanes = len(rest), assembly.target.vector_bytes // source.storage.dtype.itemsize
+    if width in _FEW and all(len(merged(*_from(buffer, inner))) == 1 for buffer in writer.buffers):
+        # A few long lines become one, as the planes of an image become pixels.
+        assert isinstance(width, int)
+        for k, (plane, top, tall, *_) in chunked(assembly, planes, height, lanes, result.cost // lanes * 2):
+            stream = Stream(k, reader, inner + len(across))
+            tile = _transposed([stream.read(Place(plane * width, top, tall, n, width)) for n in range(width)])
+            Epilogue(k, writer, inner).finish(stream.decoded(tile), [Place(plane, top * width, tall * width)])
+    elif height in _FEW and len(merged(*_from(reader, inner))) == 1:
+        assert isinstance(height, int)
+        for k, (plane, left, wide, *_) in chunked(assembly, planes, width, lanes, result.cost // lanes * 2):
+            stream = Stream(k, reader, inner)
+            pixels = stream.read(Place(plane, left * height, wide * height))
+            for n in range(height):
+                line = stream.decoded(pixels.shuffle(range(n, wide * height, height)))
+                place = Place(plane * height, left, wide, n, height)
+                Epilogue(k, writer, inner + len(down)).finish(line, [place])
+    else:
+        _by_tiles(assembly, reader, writer, inner, inner + len(across), inner + len(down))
+    return True
+
+
+def _by_tiles(assembly: Assembly, reader: Buffer, writer: Result, inner: int, *splits: int) -> None:
+    """The axes before `inner` count planes. `splits` say where the columns of the two sides begin."""
+    planes, width = dims.product(reader.shape[:inner]), dims.product(reader.shape[inner : splits[0]])
+    height = dims.product(reader.shape[splits[0] :])
+    bands = dims.ceil_div(height, _TILE)
+    with assembly.kernel(planes * bands, writer.cost // 4) as k, k.units() as unit:
+        stream, epilogue = Stream(k, reader, splits[0]), Epilogue(k, writer, splits[1])
         plane, band = k.divide(unit, bands)
         stop = k.minimum((band + 1) * _TILE, k.size(height))
         for top, tall in k.strips(height, _TILE, band * _TILE, stop):
@@ -72,7 +97,10 @@ def transpose(assembly: Assembly, source: Buffer, result: Result) -> bool:
                 epilogue.finish(
                     stream.decoded(tile), [Place(row, left, wide, n, height) for n in range(tall)]
                 )
-    return True
+
+
+def _from(buffer: Buffer, axis: int) -> tuple[dims.Shape, dims.Shape]:
+    return buffer.shape[axis:], buffer.strides[axis:]
 
 
 def _tail_without(run: list[int], taken: list[int]) -> list[int]:
