@@ -57,6 +57,9 @@ class Machine:
     def compile(self, functions: Mapping[str, Function], *, assembly: bool = False) -> bytes:
         """An object file, or its assembly listing for people who tune kernels."""
         _initialize()
+        if self.triple != llvm.get_process_triple():  # the other architectures cost 10 MB
+            llvm.initialize_all_targets()
+            llvm.initialize_all_asmprinters()
         features = ",".join(f"+{name}" for name in sorted(self.features))
         target = llvm.Target.from_triple(self.triple)
         machine = target.create_target_machine(features=features, opt=2, reloc="pic", codemodel="small")
@@ -97,8 +100,8 @@ class Library:
 
 @cache
 def _initialize() -> None:
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
     llvm.initialize_native_asmparser()
 
 
