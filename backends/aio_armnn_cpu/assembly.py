@@ -41,6 +41,7 @@ class Compiled:
     arena_sizes: tuple[Dim, ...]
     arena_neighbours: list[list[int]]
     failures: tuple[Failure, ...]
+    varies: bool  # whether its time depends on the data
 
 
 class Assembly:
@@ -48,6 +49,7 @@ class Assembly:
         self.target = target
         self.layer = ""  # the name that new launches get
         self.launches: list[Launch] = []
+        self.varies = False
         self.functions: dict[str, Function] = {}
         self._names: dict[str, str] = {}
         self._constants: list[Array] = []
@@ -106,4 +108,5 @@ class Assembly:
             tuple(size if span[0] >= 0 else 0 for size, span in zip(self._arena_sizes, spans, strict=True)),
             overlaps(spans),
             tuple(self._failures),
+            self.varies,
         )

@@ -67,7 +67,7 @@ class CpuWorkload(HostWorkload):
             cost, kernel = value(launch.cost), linked.library.addresses[launch.kernel]
             chunks = min(units // launch.stretch, cost // _CHUNK)
             self.steps.append(Step(kernel, start, units, min(units, cost // _GRAIN), chunks))
-        self.program = Program(self.steps, arena_bytes, (linked, table))
+        self.program = Program(self.steps, arena_bytes, (linked, table), varies=compiled.varies)
 
     async def compute(self, arrays: tuple[Array, ...], call: Call) -> None:
         if status := await call.workers.run(self.program, arrays, call):

@@ -48,6 +48,7 @@ def top_k(assembly: Assembly, op: TopK, source: Buffer, kept: Buffer, indices: B
 def nms(
     assembly: Assembly, op: Nms, boxes: Buffer, scores: Buffer, settings: Buffer, *outputs: Buffer
 ) -> None:
+    assembly.varies = True
     batch, classes, size = scores.shape
     scratch = [assembly.temporary(scores.shape, dtype) for dtype in (FLOAT32, INT64)]
     with assembly.kernel(batch * classes, batch * classes * size * 30) as k, k.units() as group:

@@ -16,7 +16,7 @@ _SHORT = 8  # rows below this go in one vector, whatever their length
 def chunked(
     assembly: Assembly, rows: Dim, columns: Dim, width: int, cost: Dim
 ) -> Iterator[tuple[Kernel, Place]]:
-    """A kernel that visits strips of `width`, some perhaps twice. Threads share rows, and parts of long ones."""
+    """A kernel that visits strips of `width`, which may overlap. Threads share rows, and split long ones."""
     chunks = dims.ceil_div(columns, _CHUNK)
     with assembly.kernel(rows * chunks, cost) as k, k.units() as unit:
         row, chunk = k.divide(unit, dims.maximum(chunks, 1) if isinstance(chunks, int) else chunks)
