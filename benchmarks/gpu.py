@@ -16,8 +16,7 @@ from aio_armnn_gpu import GpuFsa
 from benchmarks import checks, suite, timing
 
 GPU, CPU = "GpuFsa", "CpuAcc"
-SHAPE = (1, 56, 56, 64)
-X = np.random.default_rng(0).standard_normal(SHAPE, np.float32)
+SMALL, LARGE = (1, 56, 56, 64), (1, 28, 28, 512)  # a layer of the first leaves most of a large card idle
 PLACED = [
     "mlperf_kws_int8",
     "mlperf_vww_int8",
@@ -30,17 +29,21 @@ PLACED = [
 
 
 def convolutions(net: ann.Network, x, count: int, backend: str):
-    weights = np.random.default_rng(1).normal(0, 1 / 24, (SHAPE[-1], 3, 3, SHAPE[-1]))
+    channels = x.shape[-1]
+    weights = np.random.default_rng(1).normal(0, (9 * channels) ** -0.5, (channels, 3, 3, channels))
+    weights = net.constant(weights, np.float32)
     with net.scope(backend=backend):
         for _ in range(count):
             x = net.conv(x, weights, padding="same", activation=(-1.0, 1.0))
     return x
 
 
-def stages(runtime: ann.Runtime, on_gpu: int, on_cpu: int, side_by_side: bool = False) -> ann.Model:
+def stages(
+    runtime: ann.Runtime, shape: tuple, on_gpu: int, on_cpu: int, side_by_side: bool = False
+) -> ann.Model:
     """So many convolutions on each processor."""
     net = ann.Network()
-    x = net.input("x", SHAPE)
+    x = net.input("x", shape)
     y = convolutions(net, x, on_gpu, GPU)
     if side_by_side:
         net.output("gpu", y)
@@ -48,16 +51,21 @@ def stages(runtime: ann.Runtime, on_gpu: int, on_cpu: int, side_by_side: bool = 
     return runtime.load_blocking(net, backends=[GPU, CPU])
 
 
-def awaited(model: ann.Model, inputs=X, callers: int = 1) -> timing.Round:
-    return timing.awaited(partial(model.execute, inputs), callers)
+def noise(model: ann.Model) -> np.ndarray:
+    return np.random.default_rng(0).standard_normal(model.inputs["x"].shape, np.float32)
+
+
+def awaited(model: ann.Model, callers: int = 1, inputs: dict | None = None) -> timing.Round:
+    return timing.awaited(partial(model.execute, inputs or noise(model)), callers)
 
 
 def lasting(seconds: float, make: Callable[[int], ann.Model], callers: int = 1) -> tuple[int, ann.Model]:
     """A number of layers that takes about that long a call, and its model."""
-    count = 32
-    for _ in range(2):
-        took = timing.race({"": awaited(make(count), callers=callers)}, 0.3)[""]
-        count = max(round(count * seconds / took), 1)
+    count = 8
+    for _ in range(3):
+        run = awaited(make(count), callers)
+        run(0.05)
+        count = max(round(count * seconds / run(0.2)), 1)
     return count, make(count)
 
 
@@ -66,57 +74,65 @@ def require_same(ours: dict, expected: list[np.ndarray]) -> None:
         raise SystemExit(f"wrong result: off by {checks.distance(list(ours.values()), expected):.1e}")
 
 
+def balanced(runtime: ann.Runtime, shape: tuple, length: float, side_by_side: bool, callers: int) -> dict:
+    """A model for each processor, of about that many seconds a call, and one with the layers of both."""
+    on_gpu, gpu = lasting(length, lambda count: stages(runtime, shape, count, 0), callers)
+    on_cpu, cpu = lasting(length, partial(stages, runtime, shape, 0), callers)
+    both, x = stages(runtime, shape, on_gpu, on_cpu, side_by_side), noise(gpu)
+    y = gpu.execute_blocking(x)["y"]
+    expected = [y, cpu.execute_blocking(x)["y"]] if side_by_side else [cpu.execute_blocking(y)["y"]]
+    require_same(both.execute_blocking(x), expected)
+    print(f"{on_gpu} GPU and {on_cpu} CPU layers of {shape}", end=": ")
+    return {"gpu": gpu, "cpu": cpu, "both": both}
+
+
 def branches(runtime: ann.Runtime, seconds: float) -> None:
-    for length in (0.002, 0.01):
-        on_gpu, gpu = lasting(length, lambda count: stages(runtime, count, 0))
-        on_cpu, cpu = lasting(length, partial(stages, runtime, 0))
-        both = stages(runtime, on_gpu, on_cpu, side_by_side=True)
-        require_same(both.execute_blocking(X), [model.execute_blocking(X)["y"] for model in (gpu, cpu)])
-        took = timing.race({"gpu": awaited(gpu), "cpu": awaited(cpu), "both": awaited(both)}, seconds)
+    for shape, length in ((SMALL, 0.003), (SMALL, 0.01), (LARGE, 0.02)):
+        models = balanced(runtime, shape, length, True, 1)
+        took = timing.race({name: awaited(model) for name, model in models.items()}, seconds)
         ratio = took["both"] / max(took["gpu"], took["cpu"])
-        print(f"branches: {milliseconds(took)}: {ratio:.2f} times the longer one")
+        print(f"{milliseconds(took)}: {ratio:.2f} times the longer branch")
 
 
 def pipeline(runtime: ann.Runtime, seconds: float) -> None:
-    for length in (0.002, 0.01):
-        on_gpu, gpu = lasting(length, lambda count: stages(runtime, count, 0), 4)
-        on_cpu, cpu = lasting(length, partial(stages, runtime, 0), 4)
-        both = stages(runtime, on_gpu, on_cpu)
-        require_same(both.execute_blocking(X), [cpu.execute_blocking(gpu.execute_blocking(X)["y"])["y"]])
-        models = {"gpu": gpu, "cpu": cpu, "both": both}
-        took = timing.race({name: awaited(model, callers=4) for name, model in models.items()}, seconds)
-        share = max(took["gpu"], took["cpu"]) / took["both"]
-        print(f"pipeline, 4 in flight: {milliseconds(took)} a call: {share:.0%} of the slower stage's rate")
+    """A stage's rate is the best that it reaches alone, with 1 call in flight or with 4."""
+    for shape, length in ((SMALL, 0.004), (LARGE, 0.015)):
+        models = balanced(runtime, shape, length, False, 4)
+        contestants = {name: awaited(model, 4) for name, model in models.items()}
+        contestants |= {f"{name} with 1": awaited(models[name]) for name in ("gpu", "cpu")}
+        took = timing.race(contestants, 3 * seconds)
+        slower = max(min(took[name], took[f"{name} with 1"]) for name in ("gpu", "cpu"))
+        print(f"{milliseconds(took)}: {slower / took['both']:.0%} of the slower stage's rate")
 
 
 def waiting(runtime: ann.Runtime, seconds: float) -> None:
     def products(count: int) -> ann.Model:
         """Few launches and small copies, so that the call is nearly all waiting."""
-        net, weights = ann.Network(), np.random.default_rng(1).normal(0, 1 / 45, (2048, 2048))
-        y = net.broadcast_to(net.reshape(net.input("x", SHAPE), (1, -1, 2048)), (count, 98, 2048))
-        for _ in range(8):
+        net, weights = ann.Network(), np.random.default_rng(1).normal(0, 1 / 64, (4096, 4096))
+        y = net.broadcast_to(net.input("x", (4096,)), (count * 32, 4096))
+        for _ in range(3):
             y = net.matmul(y, weights, activation="relu")
-        net.output("y", net.reduce("mean", y, (0, 1)))
+        net.output("y", net.reduce("mean", y, 0))
         return runtime.load_blocking(net, backends=[GPU])
 
     for length in (0.011, 0.05):
-        model = lasting(length, products)[1]
-        awaited(model)(0.1)
+        run = awaited(lasting(length, products)[1])
+        run(0.3)
         before, start = time.process_time(), time.perf_counter()
-        took = awaited(model)(seconds)
+        took = run(3 * seconds)
         share = (time.process_time() - before) / (time.perf_counter() - start)
         print(f"waiting for {took * 1e3:.1f} ms a call: the whole process uses {share:.1%} of a core")
 
     async def crowd(model: ann.Model) -> None:
-        await model.execute(X)
+        await model.execute(x := noise(model))
         before, seen = threading.active_count(), []
-        calls = asyncio.gather(*(model.execute(X) for _ in range(1000)))
+        calls = asyncio.gather(*(model.execute(x) for _ in range(1000)))
         while not calls.done():
             seen.append(threading.active_count())
             await asyncio.sleep(0.01)
         print(f"1,000 calls: {before} threads before, and at most {max(seen)} while they wait")
 
-    uvloop.run(crowd(stages(runtime, 32, 0)))
+    uvloop.run(crowd(stages(runtime, SMALL, 32, 0)))
 
 
 def placement(runtime: ann.Runtime, seconds: float, patterns: list[str]) -> None:
@@ -129,7 +145,7 @@ def placement(runtime: ann.Runtime, seconds: float, patterns: list[str]) -> None
             require_same(
                 model.execute_blocking(inputs), list(models["cpu"].execute_blocking(inputs).values())
             )
-        took = timing.race({key: awaited(model, inputs) for key, model in models.items()}, seconds)
+        took = timing.race({key: awaited(model, 1, inputs) for key, model in models.items()}, seconds)
         chose = statistics.mode(record.backend for record in models["default"].placement)
         times = " | ".join(f"{value * 1e6:,.0f} µs" for value in took.values())
         print(f"| {name} | {times} | {chose} | {took['default'] / min(took['cpu'], took['gpu']):.2f} |")

@@ -19,7 +19,7 @@ BACKENDS = ["GpuAcc", "GpuFsa"]
 
 
 def network(name: str) -> torch.nn.Module:
-    """Random weights, with the statistics that they give, so that values keep their size through the layers."""
+    """Random weights, with the statistics that they give, so that values keep their size."""
     torch.manual_seed(0)
     model = torchvision.models.get_model(name)
     for layer in model.modules():

@@ -24,7 +24,7 @@ class Options:
 
 
 class Speed(NamedTuple):
-    """What a backend reaches across whole networks. A layer takes the sum of the times that these give."""
+    """What a backend reaches across whole networks. On the host, the rates are those of one thread."""
 
     floats: float  # multiply-adds a second
     integers: float
@@ -32,6 +32,8 @@ class Speed(NamedTuple):
     layer: float  # seconds that even the smallest layer takes
     round_trip: float = 0.0  # seconds that a wait for the device adds
     link: float = math.inf  # bytes a second between the host and the device
+    team: float = 1.0  # how many times faster a layer is when threads share it
+    sharing: float = 0.0  # seconds that it costs them to share it
 
 
 class Backend(ABC):
@@ -46,7 +48,7 @@ class Backend(ABC):
     # Backends that name the same memory pass tensors to each other without a copy.
     memory_name: str = HOST
     # With no `backends=`, those that have a preference are tried from the highest down.
-    preference: ClassVar[int | None] = None
+    preference: int | None = None
 
     @abstractmethod
     def declines(self, layer: Layer) -> str | None:

@@ -11,9 +11,11 @@ from aio_armnn.workers import Call, shared_workers
 _INLINE_BYTES = 1 << 18  # up to here, a copy is quicker than handing it to a worker
 
 
-async def copy_array(destination: Array, source: Array, call: Call) -> None:
+async def copy_array(
+    destination: Array, source: Array, call: Call, inline_bytes: int = _INLINE_BYTES
+) -> None:
     copy = partial(np.copyto, destination, source)  # it skips padding and merges contiguous axes
-    if source.nbytes <= _INLINE_BYTES:
+    if source.nbytes <= inline_bytes:
         copy()
     else:
         await call.workers.run_python(copy, call)

@@ -101,9 +101,9 @@ class _Estimate:
         joins = any(x in producers and len(self._graph.consumers[x]) == 1 for x in inputs)
         if isinstance(op, Reshape) or (isinstance(op, Elementwise) and joins):
             return 0
-        seconds = speed.layer + sum(map(self._bytes, (*layer.inputs, *layer.outputs))) / speed.memory
+        seconds = sum(map(self._bytes, (*layer.inputs, *layer.outputs))) / speed.memory
         if isinstance(op, Conv | MatMul):
             depth = inputs[1].shape[1:] if isinstance(op, Conv) else inputs[0].shape[-1:]
             rate = speed.floats if inputs[0].dtype.kind == "f" else speed.integers
             seconds += self._count((*layer.output.shape, *depth)) / rate
-        return seconds
+        return speed.layer + min(seconds, speed.sharing + seconds / speed.team)

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, ClassVar
 from aio_armnn import dims
 from aio_armnn.backend import Backend, Memory, Options, QueueDescriptor, Speed, Workload
 from aio_armnn.cache import source_digest
-from aio_armnn.errors import BackendError
 from aio_armnn.graph import Graph, Layer
 from aio_armnn.layers import Elementwise, Fused, Movement, Rank
 from aio_armnn.tensor import FLOAT64
@@ -52,7 +51,7 @@ class GpuAcc(Backend):
         needs_float64 = FLOAT64 in (*formula.dtypes, *(x.dtype for x in tensors)) and not isinstance(
             op, Movement
         )
-        if needs_float64 and not self.device().description.has_float64:
+        if needs_float64 and (device := discovery.look_for(self._wanted)) and not device.has_float64:
             return "the device has no float64"
         return None
 
@@ -96,8 +95,11 @@ class GpuFsa(GpuAcc):
     """It also joins elementwise layers and data movement to the kernels beside them."""
 
     name = "GpuFsa"
-    preference = 200
     _across_layers = True
+
+    def __init__(self, device: str | int | None = None) -> None:
+        super().__init__(device)
+        self.preference = 200 if discovery.gpu_nodes() else None
 
     def fuses(self, producer: Layer, consumer: Layer) -> bool:
         return True
@@ -106,9 +108,5 @@ class GpuFsa(GpuAcc):
         return speeds.BEST
 
     def found_speed(self, options: Options) -> Speed | None:
-        found = discovery.described_apart() if discovery.gpu_nodes() else []
-        try:
-            device = found[discovery.pick(found, self._wanted)]
-        except BackendError:
-            return None
-        return speeds.of(device) if device.is_gpu else None
+        device = discovery.look_for(self._wanted)
+        return speeds.of(device) if device is not None and device.is_gpu else None

@@ -140,7 +140,7 @@ class Device:
 def require_same_process() -> None:
     """A driver that was loaded before a fork hangs in the child."""
     if _first_process not in (None, os.getpid()):
-        raise BackendError("OpenCL does not survive a fork: load GPU models after forking, or use 'spawn'")
+        raise BackendError("OpenCL does not survive a fork: fork before any model is loaded on a GPU")
 
 
 def open_device(wanted: str | None) -> Device:

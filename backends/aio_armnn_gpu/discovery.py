@@ -107,3 +107,12 @@ def described_apart() -> list[Description]:
     command = [sys.executable, "-P", "-m", "aio_armnn_gpu"]
     child = subprocess.run(command, capture_output=True, env=environment, check=False)
     return [] if child.returncode else [Description(**json.loads(line)) for line in child.stdout.splitlines()]
+
+
+def look_for(wanted: str | None) -> Description | None:
+    """What `pick` would give, if anything, without loading a driver into this process."""
+    found = described_apart()
+    try:
+        return found[pick(found, wanted)]
+    except BackendError:
+        return None

@@ -25,6 +25,7 @@ from aio_armnn_gpu import dispatcher
 from aio_armnn_gpu.device import ALIGNMENT, Block, Device, Region
 from aio_armnn_gpu.dispatcher import Lane, Pace
 
+_INLINE_BYTES = 1 << 20  # after a wait for a device the workers are asleep, and slow to hand a copy to
 _PIECE = 1 << 21  # bytes; one piece of a large input is on its way while the next is staged
 
 
@@ -41,12 +42,13 @@ def write(region: Region, source: Array | None, queue: cl.CommandQueue, events: 
     """To the device, through the region's host side. With no `source`, the bytes are there already."""
     assert region.host is not None
     for start in range(0, region.nbytes, _PIECE):
+        if start:
+            queue.flush()
         piece = region.host[start : start + _PIECE]
         if source is not None:
             piece[...] = source.reshape(-1).view(np.uint8)[start : start + _PIECE]
         offset = region.offset + start
         events.append(cl.enqueue_copy(queue, region.buffer, piece, dst_offset=offset, is_blocking=False))
-        queue.flush()
 
 
 class DeviceArena(Arena):
@@ -145,7 +147,7 @@ class Transfer(MemCopyWorkload):
             await pairs[0][1].lane.finish(partial(_download, pairs), call, self._pace)
             for array, handle in pairs:
                 if not np.may_share_memory(array, handle.staging):
-                    await copy_array(array, handle.staging, call)
+                    await copy_array(array, handle.staging, call, _INLINE_BYTES)
         else:
             return await super().execute_async(memory)
         return self.report(memory.outputs)  # mapping a handle waits for the commands before it

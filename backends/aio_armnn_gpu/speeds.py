@@ -11,7 +11,7 @@ def of(device: Description) -> Speed:
     cycles = device.units * device.megahertz * 1e6
     if device.shares_memory:
         return Speed(cycles * _INTEGRATED, cycles * _INTEGRATED / 2, 2e10, 20e-6, 300e-6, 1e10)
-    return Speed(cycles * _DISCRETE, cycles * _DISCRETE / 2, cycles * 5, 6e-6, 150e-6, 1e10)
+    return Speed(cycles * _DISCRETE, cycles * _DISCRETE / 2, cycles * 5, 10e-6, 200e-6, 4e9)
 
 
 # No driver is asked about a model that even this card would not speed up.

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from aio_armnn import BackendError
+from aio_armnn.layers import Control, Nms
 from aio_armnn_gpu import GpuAcc
 from tests.data import unavailable
 
@@ -18,6 +19,12 @@ def opened():
         return GpuAcc().device()
     except BackendError as error:
         return unavailable(f"OpenCL tests: {error}")
+
+
+def alone(backend, net):
+    """The backend by itself, unless it is a GPU and the network has loops, branches or suppression."""
+    irregular = any(isinstance(layer.op, Control | Nms) for layer in net.layers)
+    return [backend, "CpuAcc"] if irregular and backend in GPU_BACKENDS else [backend]
 
 
 @contextmanager

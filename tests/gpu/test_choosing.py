@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 import aio_armnn as ann
 from aio_armnn.backend import Options, registry
 from aio_armnn.optimizer import optimize
-from aio_armnn_gpu import GpuAcc, discovery
+from aio_armnn_gpu import GpuAcc, GpuFsa, discovery
 from aio_armnn_gpu.discovery import Description
 from tests.gpu.networks import chain, chained, values
 from tests.processes import python
@@ -30,17 +30,24 @@ def machine(monkeypatch):
         Machine.looks += 1
         return list(Machine.devices)
 
-    monkeypatch.setattr(discovery, "gpu_nodes", lambda: ["a node"])
     monkeypatch.setattr(discovery, "described_apart", look)
     return Machine
 
 
 def placed(net, threads=2):
-    return optimize(net.graph(), registry.find(None), Options(threads=threads)).placement
+    return optimize(
+        net.graph(), [GpuFsa(), *registry.find(["CpuAcc", "CpuRef"])], Options(threads=threads)
+    ).placement
 
 
 def backends(net, threads=2):
     return {record.backend for record in placed(net, threads)}
+
+
+@pytest.mark.parametrize(("nodes", "offered"), [([], False), (["/dev/nvidia0"], True)])
+def test_the_gpu_offers_itself_only_where_there_may_be_one(nodes, offered, monkeypatch):
+    monkeypatch.setattr(discovery, "gpu_nodes", lambda: nodes)
+    assert (GpuFsa().preference is not None) == offered
 
 
 def test_a_tiny_model_stays_on_the_cpu_and_no_driver_is_asked(machine):
@@ -53,8 +60,9 @@ def test_a_large_model_goes_to_the_gpu_and_says_why(machine):
 
 
 def test_more_threads_keep_more_on_the_cpu(machine):
-    net = cnn((1, 28, 28, 64))
-    assert (backends(net, 1), backends(net, 64)) == ({"GpuFsa"}, {"CpuAcc"})
+    net = ann.Network()
+    net.output("y", net.matmul(net.input("x", LARGE), np.ones((128, 128), np.float32)))
+    assert (backends(net, 1), backends(net, 32)) == ({"GpuFsa"}, {"CpuAcc"})
 
 
 @pytest.mark.parametrize("devices", [(), (PROCESSOR,)])
@@ -128,8 +136,8 @@ def test_without_opencl_the_cpu_works_and_a_gpu_says_what_to_install(missing, ad
     assert placement == "CpuAcc" and advice in message
 
 
-def test_float64_is_declined_where_the_device_lacks_it(runtime, gpu, monkeypatch):
-    monkeypatch.setattr(gpu, "description", INTEGRATED)
+def test_float64_is_declined_where_the_device_lacks_it(runtime, machine):
+    machine.devices = (INTEGRATED,)
     net = ann.Network()
     net.output("y", net.mul(net.input("x", (2,), np.float64), 2))
     with pytest.raises(ann.UnsupportedError, match="the device has no float64"):

@@ -103,7 +103,7 @@ def test_a_forked_child_gets_an_error_and_does_not_hang(gpu):
         print(model.execute_blocking(values(1))["y"][0, 0])
     """
     assert python(script).splitlines() == [
-        "OpenCL does not survive a fork: load GPU models after forking, or use 'spawn'",
+        "OpenCL does not survive a fork: fork before any model is loaded on a GPU",
         "3.0",
     ]
 

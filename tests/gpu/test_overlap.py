@@ -4,6 +4,7 @@ import asyncio
 import gc
 import threading
 from functools import partial
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from numpy.testing import assert_array_equal
 import aio_armnn as ann
 from tests.gpu.networks import Watched, chain, chained, fork, values
 from tests.loops import LOOPS, gather, in_threads
+from tests.processes import python
 from tests.runtime.models import cnn, pictures
 
 BOTH = ["GpuFsa", "CpuAcc"]
@@ -162,3 +164,15 @@ async def test_large_tensors_cross_in_pieces(runtime, device):
     x = np.random.default_rng(0).integers(0, 99, (1100, 1001)).astype(np.float32)
     model = await runtime.load(chain("GpuFsa", shape=x.shape), backends=["GpuFsa"])
     assert_array_equal((await model.execute(x))["y"], chained(x, 1))
+
+
+def test_the_example_draws_its_timeline(gpu, tmp_path):
+    path = tmp_path / "timeline.svg"
+    script = f"""
+        import runpy, sys
+        sys.argv[1:] = [{str(path)!r}]
+        runpy.run_path("examples/overlap.py", run_name="__main__")
+    """
+    assert python(script).startswith("GPU branch: ")
+    bars = [bar.get("y") for bar in ElementTree.parse(path).iterfind("{*}rect[@y]")]
+    assert [bars.count(top) for top in sorted(set(bars), key=int)[:2]] == [3, 3]

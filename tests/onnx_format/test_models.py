@@ -7,9 +7,11 @@ from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 from onnx import helper, numpy_helper
 
 import aio_armnn as ann
+from aio_armnn.parsers import parse
 from benchmarks import exports
 from tests import photos
 from tests.data import shared, unavailable
+from tests.gpu.devices import alone
 from tests.onnx_format.oracle import assert_close, assert_matches, expected, normal
 
 PHOTOS = {
@@ -76,7 +78,8 @@ def test_silero_branches_on_the_sample_rate(runtime, backend):
         return {"input": normal(batch, samples), "state": normal(2, batch, 128), "sr": np.array(rate)}
 
     path = shared("models/silero_vad.onnx")
-    model = assert_matches(runtime, [backend], path, call(2, 576, 16000), call(1, 288, 8000))
+    backends = alone(backend, parse(path.read_bytes(), None))
+    model = assert_matches(runtime, backends, path, call(2, 576, 16000), call(1, 288, 8000))
     with pytest.raises(ann.InputError, match="sizes that the model was made for"):
         model.execute_blocking(call(1, 2000, 16000))
 

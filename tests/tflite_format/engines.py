@@ -7,6 +7,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from aio_armnn.dims import Open
 from aio_armnn.parsers.tflite import parse
+from tests.gpu.devices import alone
 from tests.tflite_format import files
 
 REFERENCE = OpResolverType.BUILTIN_REF
@@ -83,7 +84,7 @@ class Loaded(Defined):
         net.inputs = net.inputs | {name: variable.input for name, variable in net.variables.items()}
         net.outputs = net.outputs | {name: variable.output for name, variable in net.variables.items()}
         net.variables = {}
-        self.model = runtime.load_blocking(net, backends=[backend])
+        self.model = runtime.load_blocking(net, backends=alone(backend, net))
 
     def compute(self, arrays):
         return list(self.model.execute_blocking(dict(zip(self.model.inputs, arrays, strict=True))).values())
