@@ -6,17 +6,16 @@ import sys
 import traceback
 from functools import cache
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import aio_armnn as ann
-from aio_armnn_cpu import CpuAcc, target
+from aio_armnn_cpu import target
 from tests.sentinels import guard_cpu
 
 
 @cache
 def _runtime():
-    runtime = ann.Runtime(threads=2)
-    runtime._workers.start()
-    return runtime
+    return ann.Runtime(threads=2, cache=False)
 
 
 def targets():
@@ -25,7 +24,8 @@ def targets():
 
 def run(compiled, feeds):
     """Link and run what the host compiled."""
-    model = ann.Model(compiled, [CpuAcc()], _runtime()._workers)
+    with patch("aio_armnn.runtime.loader.compile_model", return_value=compiled):
+        model = _runtime().load_blocking(b"", backends=["CpuAcc"])
     return [model.execute_blocking(inputs) for inputs in feeds]
 
 
