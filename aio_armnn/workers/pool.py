@@ -18,7 +18,16 @@ from aio_armnn.threads import in_background
 from aio_armnn.workers import routines
 from aio_armnn.workers.call import Call
 from aio_armnn.workers.mailbox import Job, Mailbox
-from aio_armnn.workers.records import LEVELS, ArenaRecord, FlowRecord, PoolRecord, QueueRecord, SeatRecord
+from aio_armnn.workers.records import (
+    LEVELS,
+    ArenaRecord,
+    FlowRecord,
+    LaneRecord,
+    PoolRecord,
+    QueueRecord,
+    SeatRecord,
+    TeamRecord,
+)
 
 _WORD = ctypes.c_int64
 _NAME = ctypes.create_string_buffer(b"run_here")
@@ -68,7 +77,9 @@ class Pool:
         )
         self.arenas = (ArenaRecord * (threads * LEVELS))()
         self._queues = (QueueRecord * LEVELS)()
-        tables = ctypes.addressof(self._seats), ctypes.addressof(self.arenas), ctypes.addressof(self._queues)
+        self._tables: list[ctypes.Array[Any]] = [self._seats, self.arenas, self._queues]
+        self._tables += [(TeamRecord * threads)(), (LaneRecord * threads**2)()]
+        tables = map(ctypes.addressof, self._tables)
         self._record = PoolRecord(threads, *tables, _new_lock(held=False), spare, urgent=LEVELS)
 
         def routine(name: str, kind: Any, *arguments: Any) -> Callable[..., int]:

@@ -64,7 +64,19 @@ class QueueRecord(ctypes.Structure):
 class SeatRecord(ctypes.Structure):
     """The right to compute. It is its worker's unless a caller borrows it."""
 
-    _fields_ = _words("taken", "state alarm", "chunks")
+    _fields_ = _words("taken", "state alarm")
+
+
+class TeamRecord(ctypes.Structure):
+    """The kernel that a seat's job shares with idle workers, while it is `leading`."""
+
+    _fields_ = _words("leading level", "step bases begin units lanes pieces", "done status")
+
+
+class LaneRecord(ctypes.Structure):
+    """How many chunks are left of one member's share. Each team has a lane for every seat."""
+
+    _fields_ = (("chunks", ctypes.c_int64), ("_after_chunks", ctypes.c_int64 * (_LINE - 1)))
 
 
 class ArenaRecord(ctypes.Structure):
@@ -74,13 +86,11 @@ class ArenaRecord(ctypes.Structure):
 
 
 class PoolRecord(ctypes.Structure):
-    """`urgent` is the highest priority seen so far."""
+    """`urgent` is the highest priority seen so far. `epoch` changes whenever the leaders do."""
 
     _fields_ = _words(
-        "threads seats arenas queues mutex spare closing urgent",
-        "queued leader leader_level watching",
-        "step bases begin units lanes pieces",
-        "done status",
+        "threads seats arenas queues teams lanes mutex spare closing urgent",
+        "queued watching leaders epoch",
     )
 
 

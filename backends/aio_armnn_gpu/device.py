@@ -92,8 +92,9 @@ class Device:
         self._programs: dict[str, cl._cl._Program] = {}
         self._building = threading.Lock()
 
-    def new_queue(self) -> cl.CommandQueue:
-        return cl.CommandQueue(self.context)
+    def new_queue(self, *, timed: bool = False) -> cl.CommandQueue:
+        properties = cl.command_queue_properties.PROFILING_ENABLE if timed else 0
+        return cl.CommandQueue(self.context, properties=properties)
 
     def build(self, launches: Sequence[Launch]) -> list[Code]:
         """The kernels that are new to the device become one program."""

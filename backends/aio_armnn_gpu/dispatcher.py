@@ -58,6 +58,11 @@ class Lane:
     def queue(self) -> cl.CommandQueue:
         return self.device.new_queue()
 
+    @cached_property
+    def timed_queue(self) -> cl.CommandQueue:
+        """For the calls that are profiled: timestamps slow some drivers down."""
+        return self.device.new_queue(timed=True)
+
     def submit(self, commands: Commands, call: Call, verify: Callable[[], None] | None = None) -> None:
         """Return at once. A failure, also of `verify` afterwards, shows in the call's next `finish`."""
         _dispatcher.put(_Job(self, commands, call, verify))
@@ -99,15 +104,17 @@ class _Job:
         lane = self.lane
         if lane.failure is not None and lane.failure[0] is not self._call:
             lane.failure = None
-            vars(lane).pop("queue", None)  # what a queue does after a failure is up to its driver
+            for name in ("queue", "timed_queue"):  # what a queue does after a failure is up to its driver
+                vars(lane).pop(name, None)
         if lane.failure is not None or self._call.abandoned:
             self._verify = None
         else:
             try:
+                commands = lane.queue if self._call.trace is None else lane.timed_queue
                 try:
-                    self._commands(lane.queue, self._events)
+                    self._commands(commands, self._events)
                 finally:
-                    lane.queue.flush()
+                    commands.flush()
             except Exception as error:
                 self._fail(error)
         self._started = time.perf_counter()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import time
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 
@@ -54,6 +55,13 @@ class LaunchList:
             records.append((kernel.int_ptr, -(-groups // rows) * GROUP, rows, GROUP, 1))
         self._table = np.array(records, np.int64)
         self._address = self._table.ctypes.data
+
+    def enqueue_timed(self, queue: cl.CommandQueue) -> list[tuple[int, cl.Event]]:
+        """For each kernel, the host's time when it was enqueued, and its event."""
+        return [
+            (time.monotonic_ns(), cl.enqueue_nd_range_kernel(queue, kernel, record[1:3], record[3:]))
+            for (kernel, _), record in zip(self._launches, self._table.tolist(), strict=True)
+        ]
 
     def enqueue(self, queue: cl.CommandQueue) -> None:
         if status := native_loop()(queue.int_ptr, self._address, len(self._launches)):

@@ -74,7 +74,12 @@ class _Lowering:
     def program(self) -> Program:
         graph = self._graph
         wanted = [layer for layer in graph.layers if layer not in self._fusion.free]
-        written = [launch for layer in wanted for launch in self._launches(layer) if launch.groups != 0]
+        written = [
+            launch._replace(layer=layer.name)
+            for layer in wanted
+            for launch in self._launches(layer)
+            if launch.groups != 0
+        ]
         fills = tuple((self._use(tensor, 0), value) for tensor, value in self._fills)
         launches = tuple(
             launch._replace(tensors=tuple(self._use(tensor, step) for tensor in launch.tensors))

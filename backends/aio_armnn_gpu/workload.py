@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple, cast
 
@@ -15,6 +15,7 @@ from aio_armnn.backend import QueueDescriptor, WorkingMemDescriptor, Workload
 from aio_armnn.backend.layout import lay_out
 from aio_armnn.errors import BackendError, InputError
 from aio_armnn.graph import Tensor
+from aio_armnn.profiling import Trace
 from aio_armnn.tensor import INT64
 from aio_armnn.workers import Call, shared_workers
 from aio_armnn_gpu.device import ALIGNMENT, Block, Device, Region
@@ -59,10 +60,20 @@ class _Binding(NamedTuple):
     handles: Sequence[DeviceHandle]
     regions: dict[Tensor, Region]
     launches: LaunchList
+    layers: list[str]  # of each launch
+
+
+@dataclass
+class _Pending:
+    """What is left to look at when one call's kernels have finished."""
+
+    trace: Trace | None
+    reports: list[Region] = field(default_factory=list)
+    timed: list[tuple[str, tuple[int, cl.Event]]] = field(default_factory=list)
 
 
 class GpuWorkload(Workload):
-    can_block = True
+    can_block = times_layers = True
 
     def __init__(self, loaded: Loaded, descriptor: QueueDescriptor) -> None:
         self._loaded, self._program, self._sizes = loaded, loaded.program, descriptor.sizes
@@ -102,8 +113,8 @@ class GpuWorkload(Workload):
         others = {handle.lane for handle in handles} - {lane}
         for other in others:
             await other.finish(_mark, call, Pace())
-        reports: list[Region] = []
-        lane.submit(partial(self._enqueue, lane, handles, reports), call, partial(self._verify, reports))
+        pending = _Pending(call.trace)
+        lane.submit(partial(self._enqueue, lane, handles, pending), call, partial(self._conclude, pending))
         if others or memory.call is None or self._debug is not None:
             await lane.finish(_mark, call, self._pace)
             self.report(memory.outputs)
@@ -112,19 +123,22 @@ class GpuWorkload(Workload):
         self,
         lane: Lane,
         handles: list[DeviceHandle],
-        reports: list[Region],
+        pending: _Pending,
         queue: cl.CommandQueue,
         events: list[cl.Event],
     ) -> None:
         binding = lane.bindings.get(self)
         if binding is None or binding.handles != handles:
             binding = lane.bindings[self] = self._bind(lane, handles)
-        reports += [binding.regions[check.report] for check in self._program.checks]
+        reports = pending.reports = [binding.regions[check.report] for check in self._program.checks]
         fills = [(binding.regions[tensor], value) for tensor, value in self._program.fills]
         try:
             for region, value in (*fills, *((report, np.zeros(1, INT64)) for report in reports)):
                 cl.enqueue_fill_buffer(queue, region.buffer, value, region.offset, region.nbytes)
-            binding.launches.enqueue(queue)
+            if pending.trace is None:
+                binding.launches.enqueue(queue)
+            else:
+                pending.timed += zip(binding.layers, binding.launches.enqueue_timed(queue), strict=True)
             for report in reports:
                 read(report, queue, events)
         finally:
@@ -144,17 +158,26 @@ class GpuWorkload(Workload):
             **{x: lane.scratch.region(*place) for x, place in self._places.items()},
             **{x.report: Block(lane.device, _REPORT, staged=True).region(0, _REPORT) for x in program.checks},
         }
-        launches = []
+        launches, layers = [], []
         for launch, code in zip(program.launches, self._loaded.codes, strict=True):
             if groups := dims.evaluate(launch.groups, sizes):
                 numbers = [
                     np.int32(dims.evaluate(n, sizes)) if isinstance(n, dims.Open) else n for n in code.numbers
                 ]
                 launches.append((code.bind(groups, [regions[x] for x in launch.tensors], numbers), groups))
-        return _Binding(handles, regions, LaunchList(launches))
+                layers.append(launch.layer)
+        return _Binding(handles, regions, LaunchList(launches), layers)
 
-    def _verify(self, reports: list[Region]) -> None:
-        for check, report in zip(self._program.checks, reports, strict=True):
+    def _conclude(self, pending: _Pending) -> None:
+        if pending.trace is not None and pending.timed:
+            # The device has a clock of its own. Both saw each kernel enqueued, the host's a little early.
+            offset = max(host - event.profile.queued for _, (host, event) in pending.timed)
+            for layer, (_, event) in pending.timed:
+                start, end = event.profile.start, event.profile.end
+                pending.trace.add(
+                    "layer", layer, self._loaded.device.description.name, start + offset, end - start
+                )
+        for check, report in zip(self._program.checks, pending.reports, strict=True):
             assert report.host is not None
             is_bad, index = report.host.view(INT64)
             if is_bad:

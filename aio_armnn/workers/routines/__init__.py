@@ -1,4 +1,4 @@
-"""The workers' native code: queues of jobs, and a team that shares each kernel of a lone job.
+"""The workers' native code: queues of jobs, and teams that share kernels while workers are idle.
 
 Whoever computes holds a seat, so no more threads compute than the pool has seats. A worker with nothing to
 do watches for a moment and then sleeps on its seat's alarm.

@@ -30,8 +30,8 @@ from aio_armnn.workers.routines.base import (
     routine,
     spin,
 )
-from aio_armnn.workers.routines.queues import any_above, deliver, note_priority, take
-from aio_armnn.workers.routines.team import assist, share, wants_help
+from aio_armnn.workers.routines.queues import deliver, is_waiting, note_priority, running, take
+from aio_armnn.workers.routines.team import assist, choose, set_leading, share, team_of, wants_help
 
 _PAGE, _HUGE_PAGE = 4096, 2 << 20
 _STOPPED = (1 << 63) - 1  # a cancellation, as one more failure of a kernel
@@ -65,11 +65,6 @@ def reserve(f: Function, pool: Fields, address: Value, size: Value) -> None:
     f.finish(arena.capacity.load() >= size)
 
 
-def _resign(f: Function, pool: Fields, number: Value) -> None:
-    with f.when(pool.leader.read().equals(number + 1)):
-        pool.leader.publish(0)
-
-
 @routine
 def make_way(f: Function, pool: Fields, number: Value, depth: Value, address: Value, debt: Value) -> None:
     """Run the more urgent jobs that no worker is free for, and help those that are running.
@@ -79,24 +74,23 @@ def make_way(f: Function, pool: Fields, number: Value, depth: Value, address: Va
     job, weights = Fields(JobRecord, address), f.literal(_WEIGHTS)
     level, owed, clock = job.level.load(), f.variable(debt), f.variable(now(f))
     patience = f.variable(clock.value + WATCH_NANOSECONDS)
-    _resign(f, pool, number)
+    set_leading(f, pool, number, False)
     with spin(f):
         f.leave((owed.value >= _ALLOWANCE) | (job.cancelled.read() > 0))
-        other, served = f.variable(0), f.variable(pool.leader_level.read())
-        with f.when(any_above(pool, level, "flows") & pool.watching.read().equals(0)), locked(f, pool):
-            other.value = take(f, pool, level)
-        f.leave(other.value.equals(0) & (pool.leader.read().equals(0) | (served.value >= level)))
-        progress = f.variable(other.value)
+        other, served, progress = (f.variable(0) for _ in range(3))
+        with f.when(is_waiting(pool, level) & pool.watching.read().equals(0)), locked(f, pool):
+            other.value = progress.value = take(f, pool, level)
         with f.when(other.value > 0):
             urgent = Fields(JobRecord, other.value)
             served.value = urgent.level.load()
             urgent.status.store(perform(f, pool, number, depth + 1, other.value))
             deliver(f, urgent)
         with f.when(other.value.equals(0)):
-            lanes = pool.lanes.read().maximum(1)
-            progress.value = assist(
-                f, pool, (number + pool.threads.load() + 1 - pool.leader.read()) % lanes, lanes
-            )
+            place, threads = choose(f, pool, number), pool.threads.load()
+            f.leave(place < 0)
+            served.value = team_of(pool, place // threads).level.read()
+            f.leave(served.value >= level)
+            progress.value = assist(f, pool, place // threads, place % threads)
         before, clock.value = clock.value, now(f)
         owed.value += (clock.value - before) * weights[level] // weights[served.value]
         patience.value = (progress.value > 0).where(clock.value + WATCH_NANOSECONDS, patience.value)
@@ -126,15 +120,15 @@ class _Run:
         self.status.value = self._launch(step, 0, step.units.load())
 
     def _launch(self, step: Fields, begin: Index, end: Index) -> Value:
-        """Run some units: with the team, unless other jobs have a claim on it. Gives the status."""
+        """Run some units: with a team, unless other jobs have a claim on the workers. Gives the status."""
         f, pool, number, level = self.f, self.pool, self.number, self.level
-        status, shared, lanes = f.variable(0), f.variable(0), step.threads.load().minimum(pool.threads.load())
-        with f.when(self.helped & (lanes > 1)):
-            is_free = ~any_above(pool, level + 1, "flows") & ~any_above(pool, level, "running")
-            with f.when(is_free & pool.leader.read().equals(0)), f.when(pool.leader.replace(0, number + 1)):
-                pool.leader_level.publish(level)
-            with f.when(is_free & pool.leader.read().equals(number + 1)):
-                status.value, shared.value = share(f, pool, step.address, self.bases, begin, end, lanes), 1
+        status, shared, threads = f.variable(0), f.variable(0), pool.threads.load()
+        with f.when(self.helped & (step.threads.load() > 1)):
+            is_first = ~is_waiting(pool, level + 1) & running(pool, level).equals(0)
+            with f.when(is_first & (running(pool, level + 1) < threads)):
+                with f.when(team_of(pool, number).leading.load().equals(0)):
+                    team_of(pool, number).level.publish(level)
+                status.value, shared.value = share(f, pool, number, step.address, self.bases, begin, end), 1
         with f.when(shared.value.equals(0) & (f.word(begin) < end)):
             status.value = f.call(step.kernel.load(), WORD, step.arguments.load(), self.bases, begin, end)
         return status.value
@@ -166,7 +160,7 @@ class _Run:
 
     def _make_way(self) -> None:
         f, pool = self.f, self.pool
-        with f.when(any_above(pool, self.level, "flows") | any_above(pool, self.level, "running")):
+        with f.when(is_waiting(pool, self.level) | (running(pool, self.level) > 0)):
             start = now(f)
             self.owed.value = make_way(f, pool, self.number, self.depth, self.job.address, self.owed.value)
             self.suspended.value += now(f) - start
@@ -201,7 +195,7 @@ def perform(f: Function, pool: Fields, number: Value, depth: Value, address: Val
         position.value += 1 + run.status.value  # a loop's last step goes back
         run.status.value = 0
         run.begun.value = 1
-    _resign(f, pool, number)
+    set_leading(f, pool, number, False)
     queue_of(pool, run.level).running.update("sub", 1)
     with f.when(run.status.value.equals(0)):
         run.took(elapsed := now(f) - started - run.suspended.value)

@@ -30,10 +30,15 @@ _TURNS = (3, 3)  # jobs of one priority, and of the next, before a lower one get
 _UNMEASURED = 1_000_000  # the nanoseconds that a program counts for until it has run
 
 
-def any_above(pool: Fields, level: Value, field: str) -> Value:
-    """Whether a priority above `level` has "flows" that wait, or jobs "running"."""
-    busy: list[Value] = [getattr(queue_of(pool, n), field).read() > 0 for n in range(LEVELS)]
-    return reduce(or_, ((level > n) & flag for n, flag in enumerate(busy)))
+def is_waiting(pool: Fields, below: Value) -> Value:
+    """Whether a job with a priority above `below` waits."""
+    return reduce(or_, ((below > n) & (queue_of(pool, n).flows.read() > 0) for n in range(LEVELS)))
+
+
+def running(pool: Fields, below: Value) -> Value:
+    """How many jobs with a priority above `below` are running."""
+    counts = [(below > n).where(queue_of(pool, n).running.read(), 0) for n in range(LEVELS)]
+    return sum(counts[1:], counts[0])
 
 
 def note_priority(f: Function, pool: Fields, level: Value) -> None:

@@ -1,15 +1,18 @@
-"""Sharing one kernel among the workers that have nothing more urgent to do."""
+"""Sharing the kernels of running jobs among the workers that have nothing more urgent to do."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 
-from aio_armnn.native import Function, Value
+from aio_armnn.native import Function, Index, Pointer, Value
 from aio_armnn.native.values import WORD
 from aio_armnn.workers.records import (
+    LEVELS,
     UNKNOWN,
     Fields,
+    LaneRecord,
     StepRecord,
+    TeamRecord,
 )
 from aio_armnn.workers.routines.base import (
     WATCH_NANOSECONDS,
@@ -20,64 +23,108 @@ from aio_armnn.workers.routines.base import (
     spin,
     wake,
 )
+from aio_armnn.workers.routines.queues import running
 
 _CHUNKS = 4  # a thread's share of a kernel comes in pieces, which others take if it is late
 _TRIAL_PERIOD, _TRIAL_RUNS = 256, 4
 _SHORT = 1_000_000  # nanoseconds
 
 
+def team_of(pool: Fields, number: Index) -> Fields:
+    return Fields(TeamRecord, pool.teams.load(), number)
+
+
+def _chunks(pool: Fields, leader: Value, lane: Index) -> Pointer:
+    return Fields(LaneRecord, pool.lanes.load(), leader * pool.threads.load() + lane).chunks
+
+
+def set_leading(f: Function, pool: Fields, number: Value, leading: bool) -> None:
+    team = team_of(pool, number)
+    with f.when(~team.leading.load().equals(int(leading))):
+        team.leading.publish(int(leading))
+        pool.leaders.update("add", 1 if leading else -1)
+        pool.epoch.update("add", 1)
+
+
 @routine
-def assist(f: Function, pool: Fields, first: Value, lanes: Value) -> None:
-    """Run chunks of the team's kernel, those of lane `first` before the others'. Gives 1 if any was left."""
-    helped = f.variable(0)
+def choose(f: Function, pool: Fields, number: Value) -> None:
+    """Deal the other seats out to the leaders, in the order in which they are woken.
+
+    Gives this one's `leader * threads + lane`, or -1.
+    """
+    threads, leaders, rank = pool.threads.load(), f.variable(0), f.variable(0)
+    with f.loop(0, threads) as other:
+        leading = team_of(pool, other).leading.read()
+        leaders.value += leading
+        rank.value += (number < other).where(1 - leading, 0)
+    count = leaders.value.maximum(1)
+    skip, lane = f.variable(rank.value % count), (1 + rank.value // count).minimum(threads - 1)
+    with f.loop(0, threads) as other, f.when(team_of(pool, other).leading.read() > 0):
+        with f.when(skip.value.equals(0)):
+            f.finish(threads * other + lane)
+        skip.value -= 1
+    f.finish(-1)
+
+
+@routine
+def assist(f: Function, pool: Fields, leader: Value, first: Value) -> None:
+    """Run chunks of a team's kernel, those of lane `first` before the others'. Gives 1 if any was left."""
+    team, helped = team_of(pool, leader), f.variable(0)
+    lanes = team.lanes.read()
     with f.loop(0, lanes) as turn:
         lane = (first + turn) % lanes
-        chunks, count = seat_of(pool, lane).chunks, f.variable(0)
+        chunks, count = _chunks(pool, leader, lane), f.variable(0)
         with f.repeat():
             f.leave(chunks.read() <= 0)
             left = chunks.update("sub", 1)
             f.leave(left <= 0)
             # The leader cannot move on before this chunk is done, so the step is stable from here.
-            step, pieces = Fields(StepRecord, pool.step.load()), pool.pieces.load()
-            chunk, total = (lane + 1) * pieces - left, pool.lanes.load() * pieces
+            step, pieces = Fields(StepRecord, team.step.load()), team.pieces.load()
+            chunk, total = (lane + 1) * pieces - left, team.lanes.load() * pieces
             begin, end = (
-                pool.begin.load() + pool.units.load() * edge // total for edge in (chunk, chunk + 1)
+                team.begin.load() + team.units.load() * edge // total for edge in (chunk, chunk + 1)
             )
             with f.when(begin < end):
-                arguments = step.arguments.load(), pool.bases.load(), begin, end
-                status = f.call(step.kernel.load(), WORD, *arguments)
+                status = f.call(
+                    step.kernel.load(), WORD, step.arguments.load(), team.bases.load(), begin, end
+                )
                 with f.when(~status.equals(0)):
-                    pool.status.publish(status)
+                    team.status.publish(status)
             count.value += 1
         with f.when(count.value > 0):
-            pool.done.update("add", count.value)
+            team.done.update("add", count.value)
             helped.value = 1
     f.finish(helped.value)
 
 
 @routine
 def share(
-    f: Function, pool: Fields, step: Value, bases: Value, begin: Value, end: Value, lanes: Value
+    f: Function, pool: Fields, number: Value, address: Value, bases: Value, begin: Value, end: Value
 ) -> None:
-    """Run some units of a kernel with whoever joins in. Gives its status."""
-    pieces = (Fields(StepRecord, step).chunks.load() // lanes).maximum(1).minimum(_CHUNKS)
+    """Lead: run some units of a kernel with whoever joins in. Gives the status."""
+    team, step, threads = team_of(pool, number), Fields(StepRecord, address), pool.threads.load()
+    set_leading(f, pool, number, True)
+    leaders = pool.leaders.read()
+    lanes = step.threads.load().minimum(1 + (threads - 1) // leaders)
+    pieces = (step.chunks.load() // lanes).maximum(1).minimum(_CHUNKS)
     # Each write to a line that others read costs a trip between cores, so `done` is never reset.
-    goal = pool.done.read() + lanes * pieces
-    pool.step.store(step)
-    pool.pieces.store(pieces)
-    pool.bases.store(bases)
-    pool.begin.store(begin)
-    pool.units.store(end - begin)
-    pool.lanes.publish(lanes)
+    goal = team.done.read() + lanes * pieces
+    team.step.store(address)
+    team.bases.store(bases)
+    team.begin.store(begin)
+    team.units.store(end - begin)
+    team.pieces.store(pieces)
+    team.lanes.publish(lanes)
     with f.loop(0, lanes) as lane:
-        seat_of(pool, lane).chunks.publish(pieces)
-    with f.when(pool.watching.read() < lanes - 1), locked(f, pool):
-        wake(f, pool, lanes - 1)
-    assist(f, pool, 0, lanes)
+        _chunks(pool, number, lane).publish(pieces)
+    wanted = ((lanes - 1) * leaders).minimum(threads - running(pool, f.word(LEVELS)))
+    with f.when(pool.watching.read() < wanted), locked(f, pool):
+        wake(f, pool, wanted)
+    assist(f, pool, number, 0)
     with spin(f):
-        f.leave(pool.done.read().equals(goal))
-    with f.when(~pool.status.read().equals(0)):
-        f.finish(pool.status.update("xchg", 0))
+        f.leave(team.done.read().equals(goal))
+    with f.when(~team.status.read().equals(0)):
+        f.finish(team.status.update("xchg", 0))
 
 
 def wants_help(f: Function, program: Fields) -> tuple[Value, Callable[[Value], None]]:
@@ -104,22 +151,35 @@ def wants_help(f: Function, program: Fields) -> tuple[Value, Callable[[Value], N
 
 @routine
 def watch(f: Function, pool: Fields, number: Value) -> None:
-    """Help the team until there is a job (gives 1), or until nothing has happened for a while."""
-    seat, deadline = seat_of(pool, number), f.variable(now(f) + WATCH_NANOSECONDS)
+    """Help a team until there is a job (gives 1), or until nothing has happened for a while."""
+    seat, threads, deadline = (
+        seat_of(pool, number),
+        pool.threads.load(),
+        f.variable(now(f) + WATCH_NANOSECONDS),
+    )
+    epoch, leader, lane = (f.variable(-1) for _ in range(3))
     with spin(f) as rare:
         with f.when(pool.queued.read() > 0):
             f.finish(1)
-        leader, threads = pool.leader.read(), pool.threads.load()
-        lane = (number + threads + 1 - leader) % threads
-        # Lanes go by seat. With seats missing from the team, any lane that is still open will do.
-        chosen = f.variable(lane)
-        with f.when(rare):
-            chosen.value = pool.lanes.read().maximum(1) - 1
-        is_open = (leader > 0) & (seat_of(pool, chosen.value).chunks.read() > 0)
-        with f.when(is_open), f.when(seat.taken.replace(0, 1)):
-            lanes = pool.lanes.read()
-            assist(f, pool, lane % lanes, lanes)
-            seat.taken.publish(0)
-            deadline.value = now(f) + WATCH_NANOSECONDS
+        current = pool.epoch.read()
+        with f.when(~current.equals(epoch.value)):
+            place = choose(f, pool, number)
+            epoch.value, leader.value, lane.value = (
+                current,
+                (place < 0).where(-1, place // threads),
+                place % threads,
+            )
+        with f.when(leader.value >= 0):
+            # With seats missing from the team, any lane that is still open will do.
+            chosen = f.variable(lane.value)
+            with f.when(rare):
+                chosen.value = team_of(pool, leader.value).lanes.read().maximum(1) - 1
+            with (
+                f.when(_chunks(pool, leader.value, chosen.value).read() > 0),
+                f.when(seat.taken.replace(0, 1)),
+            ):
+                assist(f, pool, leader.value, lane.value)
+                seat.taken.publish(0)
+                deadline.value = now(f) + WATCH_NANOSECONDS
         with f.when(rare), f.when(now(f) > deadline.value):
             f.finish(0)

@@ -83,6 +83,7 @@ class Launch(NamedTuple):
     tensors: tuple[Tensor, ...]
     numbers: tuple[Number, ...]
     groups: Dim
+    layer: str = ""  # its name in a profile
 
 
 class Kernel:
