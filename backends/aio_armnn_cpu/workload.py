@@ -32,6 +32,8 @@ class Linked:
 
 
 class CpuWorkload(HostWorkload):
+    times_layers = True
+
     def __init__(self, linked: Linked, descriptor: QueueDescriptor) -> None:
         compiled, sizes = linked.compiled, descriptor.sizes
         inputs, outputs = ([x.sized(sizes) for x in side] for side in (compiled.inputs, compiled.outputs))
@@ -66,7 +68,7 @@ class CpuWorkload(HostWorkload):
             units = value(launch.units)
             cost, kernel = value(launch.cost), linked.library.addresses[launch.kernel]
             chunks = min(units // launch.stretch, cost // _CHUNK)
-            self.steps.append(Step(kernel, start, units, min(units, cost // _GRAIN), chunks))
+            self.steps.append(Step(kernel, start, units, min(units, cost // _GRAIN), chunks, launch.layer))
         self.program = Program(self.steps, arena_bytes, (linked, table), varies=compiled.varies)
 
     async def compute(self, arrays: tuple[Array, ...], call: Call) -> None:
