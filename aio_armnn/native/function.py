@@ -76,6 +76,16 @@ class Function:
         """The same x86 vector, as a step that LLVM cannot regroup with the arithmetic around it."""
         return self.emit(vector.type, f'call {vector.type} asm "", "=v,0"({vector}) memory(none) nounwind')
 
+    def hide(self, index: Index) -> Index:
+        """The same index, opaque to LLVM, whose loop passes are slow on dozens of addresses made from one."""
+        text = f'call i64 asm "", "=r,0"({index}) memory(none) nounwind willreturn'
+        return index if isinstance(index, int) else self.emit(WORD, text)
+
+    def assemble(self, instruction: str, *words: Index) -> None:
+        """An instruction that may touch memory, with `$0`, `$1`... in registers."""
+        constraints, arguments = "r," * len(words), ", ".join(str(self.word(word)) for word in words)
+        self.write(f'call void asm sideeffect "{instruction}", "{constraints}~{{memory}}"({arguments})')
+
     def word(self, index: Index) -> Value:
         return index.cast(INT64) if isinstance(index, Value) else self.constant(index)
 

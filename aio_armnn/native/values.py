@@ -261,9 +261,11 @@ class Pointer:
     def address(self) -> Value:
         return self.function.emit(WORD, f"ptrtoint {self} to i64")
 
-    def load(self, lanes: int | None = None) -> Value:
+    def load(self, lanes: int | None = None, *, again: bool = False) -> Value:
+        """With `again`, LLVM does not keep the value from an earlier load."""
         stored = Type(self._stored, lanes)
-        return self.function.emit(stored, f"load {stored}, {self}, align 1").cast(self.dtype)
+        text = f"load {'volatile ' * again}{stored}, {self}, align 1"
+        return self.function.emit(stored, text).cast(self.dtype)
 
     def store(self, value: Operand, *, alone: bool = False) -> None:
         """With `alone`, LLVM does not join this store to its neighbours."""

@@ -1,5 +1,6 @@
 """CpuAcc: vector code, generated for each model and for this processor."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from aio_armnn.backend import Backend, Options, QueueDescriptor, Speed, Workload
@@ -16,7 +17,7 @@ class CpuAcc(Backend):
     preference = 10
 
     def __init__(self, target: str | None = None) -> None:
-        """`target` is "avx512", "avx2", "neon-dot", "neon" or "portable"; by default the best that runs."""
+        """`target` is "amx", "avx512", "avx2", "neon-dot", "neon" or "portable"; by default the best."""
         self.target = choose(target)
 
     def declines(self, layer: Layer) -> str | None:
@@ -26,15 +27,16 @@ class CpuAcc(Backend):
         return True
 
     def speed(self, options: Options) -> Speed:
-        cores = (options.threads or 1) ** 0.7  # threads share cores and caches, and wait for each other
-        floats = self.target.lanes * 4e9 * cores
-        return Speed(floats, 3 * floats, 6e10 * cores, 1e-6)
+        threads, floats = options.threads or 1, self.target.lanes * 2.5e9
+        # Threads share cores and caches, and wait for each other after every kernel.
+        return Speed(floats, 2.5 * floats, 3e10, 1e-6, team=threads**0.7, sharing=4e-6 * threads**0.5)
 
     def fingerprint(self) -> str:
         return f"{source_digest(Path(__file__).parent)} {self.target.identity}"
 
     def compile(self, segment: Graph, options: Options) -> Compiled:
-        return lowering.lower(segment, self.target, rules.apply).finish(segment)
+        target = replace(self.target, fast_math=options.fast_math)
+        return lowering.lower(segment, target, rules.apply).finish(segment)
 
     def load(self, compiled: Compiled) -> Linked:
         return Linked(compiled)

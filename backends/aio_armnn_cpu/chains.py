@@ -46,8 +46,9 @@ class Chain:
         def stage(layer: Layer, source: Buffer, destination: Buffer) -> chain.Stage:
             convolution = dense[layer]
             assert isinstance(convolution, ConstantWeights)
+            width = dims.fixed(destination.shape[1:])[1]
             return chain.Stage(
-                *convolution.multiplication(assembly, source, result(layer, destination), True)
+                *convolution.multiplication(assembly, source, result(layer, destination), width)
             )
 
         middle, head, tail = dense[self.middle], None, None

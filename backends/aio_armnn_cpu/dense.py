@@ -14,7 +14,7 @@ from aio_armnn.expressions import Formula
 from aio_armnn.graph import Parts, Tensor
 from aio_armnn.layers import Conv, Dense
 from aio_armnn.layers.dense import sum_type
-from aio_armnn.tensor import INT16, INT32, INT64, Array
+from aio_armnn.tensor import FLOAT32, INT8, INT16, INT32, INT64, Array
 from aio_armnn_cpu.assembly import Assembly
 from aio_armnn_cpu.buffers import Buffer, Storage
 from aio_armnn_cpu.codegen import dot
@@ -102,16 +102,20 @@ class ConstantWeights(DenseLayer):
         one_each = values.shape[-1] == 1 and self.groups == len(values) > 1
         self.is_depthwise = one_each and self.matrix.shape[1] <= _MOST_TAPS
         self.form = None
+        # An odd run would read one value too many, and that could be a NaN.
+        halves = self.x.dtype == FLOAT32 and self.run % 2 == 0 and not self.is_depthwise
+        fast = dot.for_fast_math(target) if halves else None
         # Integers grow to 4 times the inputs, 9 times the weights and 4 times the sums.
         fits = self.x.dtype.kind == "f" or (
             self.x.dtype.itemsize == values.itemsize == 1 and self.run < 2**11
         )
-        if self.window is not None and self.groups == 1 and fits:
+        if self.window is not None and self.groups == 1 and fits and not (fast and fast.matrix):
             shape = (self.x.shape[0], *self.window.output(self.x.shape), len(values))
             self.form = winograd.choose(self.window, shape, values.shape[-1], self.dot, target)
             if self.form is not None:
                 ends = zip(self.padding, shape[1:3], strict=True)
                 self.padding = tuple((a, b + self.form.overhang(size)) for (a, b), size in ends)
+        self.dot = fast if fast and self.form is None else self.dot
 
     def lower(self, assembly: Assembly, x: Buffer, result: Result, read: Callable[[Tensor], Buffer]) -> None:
         if self.is_depthwise:
@@ -121,7 +125,16 @@ class ConstantWeights(DenseLayer):
             job = replace(self.product(x, result), limit=self._limit())
             winograd.convolve(assembly, self.form, job, x.strides[1:3], squares, self._bias(x))
         else:
-            product(assembly, *self.multiplication(assembly, x, result))
+            rows, few = dims.product(result.output.shape[:-1]), None
+            # A lone row waits for memory, not for arithmetic: it is better off with weights as bytes.
+            may_be_one = rows == 1 or (isinstance(rows, dims.Open) and rows.symbol)
+            if (
+                may_be_one
+                and self.dot.weights == INT16
+                and np.array_equal(self.matrix.astype(INT8), self.matrix)
+            ):
+                few = self.multiplication(assembly, x, result, 1, replace(self.dot, weights=INT8))
+            product(assembly, *(few if few and rows == 1 else self.multiplication(assembly, x, result)), few)
 
     def _given_bias(self) -> Array:
         return np.zeros(len(self.matrix), sum_type(self.x.dtype)) + (self.bias[0].value if self.bias else 0)
@@ -146,17 +159,24 @@ class ConstantWeights(DenseLayer):
         )
 
     def multiplication(
-        self, assembly: Assembly, x: Buffer, result: Result, by_rows: bool = False
+        self,
+        assembly: Assembly,
+        x: Buffer,
+        result: Result,
+        span: int | None = None,
+        instruction: Dot | None = None,
     ) -> tuple[Product, PackedPanels, Tile]:
-        """With `by_rows`, no tile crosses the end of a row of pixels."""
-        weights, job = self.matrix, replace(self.product(x, result), limit=self._limit())
-        if self.dot.weights.itemsize == 1 and (excess := _excess(weights)):
+        """Tiles start afresh every `span` rows, if that is given."""
+        weights, job = (
+            self.matrix,
+            replace(self.product(x, result), dot=instruction or self.dot, limit=self._limit()),
+        )
+        if job.dot.weights.itemsize == 1 and (excess := _excess(weights)):
             weights = weights - excess
             job = replace(job, excess=excess, row_terms=assembly.temporary((job.rows,), INT32))
         weights = weights.reshape(self.groups, len(weights) // self.groups, job.runs, -1)
-        span = dims.fixed(result.output.shape[-2:])[0] if by_rows else None
         tile = choose_tile(job, assembly.target, span)
-        return job, PackedPanels(assembly, self.dot, tile.vectors, weights, self._bias(x), result), tile
+        return job, PackedPanels(assembly, job.dot, tile.vectors, weights, self._bias(x), result), tile
 
 
 def _excess(weights: Array) -> int:

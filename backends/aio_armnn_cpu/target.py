@@ -14,6 +14,8 @@ from aio_armnn.native.machine import Machine
 
 _AVX2 = frozenset({"avx2", "fma", "f16c", "bmi2"})
 _AVX512 = _AVX2 | {"avx512f", "avx512bw", "avx512dq", "avx512vl"}
+_AMX = frozenset({"amx-tile", "amx-int8", "amx-bf16"})
+_ARCH_PRCTL, _REQUEST_STATE, _TILE_DATA = 158, 0x1023, 18
 _AT_HWCAP, _HWCAP_ASIMDDP = 16, 1 << 20
 
 
@@ -24,6 +26,7 @@ class Target:
     registers: int
     l1_bytes: int = 32 << 10
     l2_bytes: int = 512 << 10
+    fast_math: bool = False
 
     @property
     def lanes(self) -> int:
@@ -52,7 +55,9 @@ def available() -> dict[str, Target]:
     host, caches = Machine.host(), _cache_sizes()
     targets = {}
     if host.features >= _AVX512:
-        targets["avx512"] = Target(host, 64, 32, *caches)
+        if host.features >= _AMX and _may_use_tiles():
+            targets["amx"] = Target(host, 64, 32, *caches)
+        targets["avx512"] = Target(replace(host, features=host.features - _AMX), 64, 32, *caches)
     if host.features >= _AVX2:
         # Beside AVX-512, "avx2" stands for a processor of the generation before.
         narrow = replace(host, features=_AVX2) if targets else host
@@ -76,6 +81,12 @@ def choose(name: str | None) -> Target:
     if name not in targets:
         raise BackendError(f"expected a CPU target that this processor runs, {list(targets)}, got {name!r}")
     return targets[name]
+
+
+def _may_use_tiles() -> bool:
+    """Linux saves the matrix unit's registers only for a process that has asked."""
+    request = map(ctypes.c_long, (_ARCH_PRCTL, _REQUEST_STATE, _TILE_DATA))
+    return sys.platform == "linux" and ctypes.CDLL(None).syscall(*request) == 0
 
 
 def _has_sdot() -> bool:

@@ -14,6 +14,7 @@ from aio_armnn.dims import Dim
 from aio_armnn.native import Pointer, Value
 from aio_armnn.tensor import FLOAT32, INT8, INT16, INT32, INT64, UINT8, Array, DType
 from aio_armnn_cpu.buffers import Storage
+from aio_armnn_cpu.codegen import bfloat16
 from aio_armnn_cpu.target import Target
 
 
@@ -25,17 +26,29 @@ class Dot:
     group: int = 1
     instruction: str | None = None
     accumulates: bool = True  # or else the products need a register and an addition of their own
+    matrix: str | None = None  # the same on the matrix unit
 
     def __call__(self, total: Value, data: Value, weights: Value) -> Value:
+        if self.data == bfloat16.BITS:
+            return bfloat16.dot(total, data, weights)
         if self.total.kind == "f":
             return data.intrinsic("fmuladd", weights, total)
         if self.instruction is None:
             return total + data.cast(self.total) * weights.cast(self.total)
+        if self.weights.itemsize < self.data.itemsize:
+            weights = weights.cast(self.data)
         if self.data == INT8:  # only the last operand of `sdot` may be a lane of a register
             data, weights = weights, data
         if self.accumulates:
             return total.function.call(self.instruction, total.type, total, data, weights)
         return total.function.pin(total + total.function.call(self.instruction, total.type, data, weights))
+
+    def pack(self, weights: Array) -> Array:
+        return (
+            bfloat16.pack(weights)
+            if self.weights == bfloat16.BITS
+            else weights.astype(self.weights, copy=False)
+        )
 
     def lanes(self, target: Target) -> int:
         return target.vector_bytes // self.total.itemsize
@@ -55,7 +68,7 @@ class Dot:
 
     def storage(self, dtype: DType, zero: int) -> Storage:
         """How an input of this type and zero point is stored for the instruction."""
-        if self.data.kind == "f":
+        if self.total.kind == "f":
             return Storage(self.data)
         shift = (
             int(np.iinfo(self.data).min - np.iinfo(dtype).min)
@@ -69,10 +82,19 @@ def for_floats(dtype: DType = FLOAT32) -> Dot:
     return Dot(dtype, dtype, dtype)
 
 
+def for_fast_math(target: Target) -> Dot | None:
+    if not (target.fast_math and target.has("avx512bf16")):
+        return None
+    return Dot(
+        bfloat16.BITS, bfloat16.BITS, FLOAT32, 2, matrix="tdpbf16ps" if target.has("amx-bf16") else None
+    )
+
+
 def for_bytes(target: Target) -> Dot | None:
     bits = 8 * target.vector_bytes
     if target.has("avx512vnni", "avxvnni"):
-        return Dot(UINT8, INT8, INT32, 4, f"llvm.x86.avx512.vpdpbusd.{bits}")
+        matrix = "tdpbusd" if target.has("amx-int8") else None
+        return Dot(UINT8, INT8, INT32, 4, f"llvm.x86.avx512.vpdpbusd.{bits}", matrix=matrix)
     if target.has("dotprod"):
         return Dot(INT8, INT8, INT32, 4, "llvm.aarch64.neon.sdot.v4i32.v16i8")
     return None

@@ -22,15 +22,15 @@ def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
 
 
 def exp(x: Value) -> Value:
-    x = x.like(-104.0).maximum(x.like(89.0).minimum(x))
-    shifted = x.intrinsic("fmuladd", 1 / math.log(2), _MAGIC)
-    twos = shifted - _MAGIC
+    """Results below 2e-38 are 0: subnormal ones are slow on some processors, and masked softmax has many."""
+    x = x.like(-87.5).maximum(x.like(88.8).minimum(x))
+    shifted = x.intrinsic("fmuladd", 1 / math.log(2), _MAGIC + 126)
+    twos = shifted - (_MAGIC + 126)
     rest = twos.intrinsic("fmuladd", _LN2_HIGH - math.log(2), twos.intrinsic("fmuladd", -_LN2_HIGH, x))
-    result = _polynomial(rest, [1 / math.factorial(n) for n in range(7)])
-    # Two factors, since one cannot hold the power of two of the largest and the smallest results.
-    power = shifted.view(INT32) - (int(np.float32(_MAGIC).view(INT32)) - 2 * 127)
-    half = power >> 1
-    return result * (half << 23).view(FLOAT32) * ((power - half) << 23).view(FLOAT32)
+    # Twice the series times half the power of two, since the largest power has no float of its own.
+    return _polynomial(rest, [2 / math.factorial(n) for n in range(7)]) * (shifted.view(INT32) << 23).view(
+        FLOAT32
+    )
 
 
 def log(x: Value) -> Value:

@@ -14,8 +14,9 @@ from aio_armnn.dims import Dim
 from aio_armnn.expressions import Expr, Formula
 from aio_armnn.native import Index, Pointer, Value
 from aio_armnn.native.values import concat
-from aio_armnn.tensor import DType
+from aio_armnn.tensor import FLOAT32, DType
 from aio_armnn_cpu.buffers import Buffer, merged
+from aio_armnn_cpu.codegen import bfloat16
 from aio_armnn_cpu.codegen.kernel import Kernel
 from aio_armnn_cpu.codegen.render import Rendered, render
 from aio_armnn_cpu.codegen.rounding import Narrow, Shifted, in_order
@@ -27,7 +28,7 @@ class Place(NamedTuple):
     row: Index
     column: Index
     lanes: int
-    below: int = 0
+    below: Index = 0
     span: Dim | None = None  # `row` and `row + below` are in one group of this many rows
 
 
@@ -44,7 +45,7 @@ class Stream:
         self._row_axes = merged(*self._rows) or [(1, 0)]
         self.same_rows = all(stride == 0 for _, stride in self._row_axes)
 
-    def row(self, row: Index, below: int = 0, span: Dim | None = None) -> Pointer:
+    def row(self, row: Index, below: Index = 0, span: Dim | None = None) -> Pointer:
         size, stride = self._row_axes[-1]
         if len(self._row_axes) == 1 or (span is not None and size % span == 0):
             return self._start + self._k.offset(row, *self._rows) + below * self._k.size(stride)
@@ -76,6 +77,8 @@ class Stream:
 
     def decoded(self, stored: Value) -> Rendered:
         storage = self.buffer.storage
+        if self.buffer.dtype == FLOAT32 and storage.dtype == bfloat16.BITS:
+            return bfloat16.widen(stored)
         same = storage.dtype == self.buffer.dtype and not storage.shift
         return stored if same else Shifted(self.buffer.dtype, stored, storage.shift)
 
@@ -166,7 +169,11 @@ class Epilogue:
             arguments.append(stream.decoded(self._read(stream, places, order) if known is None else known))
         result = render(self._k, self._formula, arguments, len(order), self._limits[value is None :])
         buffer = self._output.buffer
-        if not isinstance(result, Narrow) and (buffer.storage.shift or buffer.storage.dtype != buffer.dtype):
+        if isinstance(result, Value) and (buffer.dtype, buffer.storage.dtype) == (FLOAT32, bfloat16.BITS):
+            result = bfloat16.narrow(result)
+        elif not isinstance(result, Narrow) and (
+            buffer.storage.shift or buffer.storage.dtype != buffer.dtype
+        ):
             result = Shifted(buffer.dtype, result)
         stored = (
             result.stored(buffer.storage, order) if isinstance(result, Narrow) else in_order(result, order)

@@ -163,7 +163,8 @@ def compute_row(
     lines = lines or [k.size(sum(map(operator.mul, tap, spacing))) for tap in taps]
     tile, width = filters.tile, k.size(job.result.output.shape[-2])
     with k.loop(0, width, tile.reach) as start, k.loop(0, filters.blocks) as block:
-        _compute_tile(k, job, filters, row * width + k.minimum(start, width - tile.reach), block, lines)
+        pixel = row * width + k.minimum(k.hide(start), width - tile.reach)
+        _compute_tile(k, job, filters, pixel, k.hide(block), lines)
 
 
 def _compute_tile(
@@ -203,7 +204,15 @@ def _compute_tile(
     sums = [start.split(lanes // dot.group) for _ in range(tile.pixels)]
     missing = [len(filters.groups)] * tile.pixels
     packed = k.pointer(filters.weights) + block * (len(filters.groups) * dot.group * lanes)
-    weights = [(packed + n * lanes).load(lanes) for n in range(len(filters.groups) * dot.group)]
+    count = len(filters.groups) * dot.group
+    # Weights that would not stay in registers are cheaper to read again than to spill.
+    fit = count + (window.size[-1] + 2) * dot.group <= k.target.registers
+    kept = [(packed + n * lanes).load(lanes) for n in range(count * fit)]
+
+    def weights(number: int) -> list[Value]:
+        vectors = range(number * dot.group, (number + 1) * dot.group)
+        return [kept[n] if fit else (packed + n * lanes).load(lanes, again=True) for n in vectors]
+
     epilogue = Epilogue(k, job.result, split, job.limit)
 
     def places(x: int) -> list[Place]:
@@ -213,7 +222,7 @@ def _compute_tile(
     for taps in sorted(uses, key=lambda taps: (taps[-1][1], taps[0][0])):
         inputs = _interleave([load(*tap) for tap in taps])
         for x, number in uses[taps]:
-            sums[x] = list(map(dot, sums[x], inputs, weights[number * dot.group :]))
+            sums[x] = list(map(dot, sums[x], inputs, weights(number)))
             missing[x] -= 1
             if not missing[x]:
                 total = concat(sums[x]) if start is bias else concat(sums[x]).cast(bias.dtype) + bias

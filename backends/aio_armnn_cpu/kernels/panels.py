@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from aio_armnn.dims import Dim
-from aio_armnn.native import Index, Pointer, Value
+from aio_armnn.native import Index, Pointer
 from aio_armnn.tensor import Array
 from aio_armnn_cpu.assembly import Assembly
 from aio_armnn_cpu.buffers import Buffer
@@ -29,7 +29,7 @@ class Panels(ABC):
     @abstractmethod
     def weights(self, k: Kernel, row: Index, panel: Index) -> Pointer: ...
 
-    def bias(self, k: Kernel, panel: Index) -> Value | None:
+    def bias(self, k: Kernel, panel: Index) -> Pointer | None:
         return None
 
 
@@ -61,7 +61,7 @@ class PackedPanels(Panels):
         self.count = len(starts) * (groups if rows_each is None else 1)
         self._rows_each = rows_each
         chosen = starts[:, None] + np.maximum(self.order, 0)
-        padded = np.pad(weights.astype(dot.weights, copy=False), [(0, 0)] * 3 + [(0, -run % dot.group)])
+        padded = np.pad(dot.pack(weights), [(0, 0)] * 3 + [(0, -run % dot.group)])
         packed = padded.reshape(groups, columns, -1, dot.group)[:, chosen]
         self._size: int = packed[0, 0].size
         self.following = self._size
@@ -72,8 +72,8 @@ class PackedPanels(Panels):
         before = 0 if self._rows_each is None else row // k.size(self._rows_each) * k.size(self.count)
         return k.pointer(self._weights) + (before + panel) * self._size
 
-    def bias(self, k: Kernel, panel: Index) -> Value | None:
-        return None if self._bias is None else (k.pointer(self._bias) + panel * self.lanes).load(self.lanes)
+    def bias(self, k: Kernel, panel: Index) -> Pointer | None:
+        return None if self._bias is None else k.pointer(self._bias) + panel * self.lanes
 
 
 class GivenPanels(Panels):

@@ -8,8 +8,8 @@ moves back to overlap its neighbour, so there is no code for remainders.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, TypeAlias
@@ -23,6 +23,7 @@ from aio_armnn_cpu.buffers import Buffer, merged
 from aio_armnn_cpu.codegen.dot import Dot
 from aio_armnn_cpu.codegen.kernel import Kernel
 from aio_armnn_cpu.codegen.streams import Epilogue, Place, Result, Stream
+from aio_armnn_cpu.kernels import matrix_unit
 from aio_armnn_cpu.kernels.panels import Panels
 from aio_armnn_cpu.target import Target
 
@@ -63,6 +64,7 @@ class Tile(NamedTuple):
     rows: int
     vectors: int
     span: Dim  # tiles start afresh every so many rows
+    on_matrix_unit: bool = False
 
 
 def typical(size: Dim) -> int:
@@ -82,11 +84,16 @@ def choose_tile(job: Product, target: Target, span: int | None = None) -> Tile:
         return len(axes) > 1 and axes[-1][0] % span != 0
 
     def cycles(tile: Tile) -> float:
-        rows, vectors, span = tile
+        rows, vectors, span, _ = tile
         sums = rows * vectors
         step = max(sums / 2, (rows / together + vectors) / 1.7, 4.5 if dot.accumulates else 1) + 0.3
         addresses = rows * sum(scattered(axes, span) for axes in row_axes)
         whole = job.runs * (typical(job.steps) * step + 3) + sums * 1.5 + addresses + 10
+        if tile.on_matrix_unit:
+            layout = _layout(job, tile)
+            loads = layout.stacked * layout.rows + vectors * layout.steps
+            step = max(layout.stacked * vectors * matrix_unit.ROWS, loads)
+            whole = job.runs * typical(job.steps) / layout.steps * step + sums * 3 + addresses + 100
         share = math.ceil(span / rows) / span if isinstance(span, int) else 1.1 / rows
         return whole * share * math.ceil(needed / vectors)
 
@@ -103,10 +110,36 @@ def choose_tile(job: Product, target: Target, span: int | None = None) -> Tile:
         and (rows <= 8 or not scattered(row_axes[0], span))
         and (vectors * dot.lanes(target) <= columns or vectors == needed)
     ]
+    tiles += [
+        Tile(rows, vectors, span, on_matrix_unit=True)
+        for span in dict.fromkeys(tile.span for tile in tiles if dot.matrix)
+        for rows in (
+            *range(4, matrix_unit.ROWS + 1),
+            *range(matrix_unit.ROWS + 2, 2 * matrix_unit.ROWS + 1, 2),
+        )
+        for vectors in range(1, min(needed, matrix_unit.SUMS // math.ceil(rows / matrix_unit.ROWS)) + 1)
+        if not dims.below(span, rows) and not scattered(row_axes[0], span)
+    ]
     return min(tiles, key=cycles)
 
 
-def product(assembly: Assembly, job: Product, panels: Panels, tile: Tile) -> None:
+def _layout(job: Product, tile: Tile) -> matrix_unit.Layout:
+    return matrix_unit.Layout.of(tile.rows, tile.vectors, dims.fixed((job.steps,))[0])
+
+
+def prepared(k: Kernel, job: Product, tile: Tile) -> AbstractContextManager[None]:
+    """Around all the tiles that a thread computes in a row."""
+    return matrix_unit.configured(k, _layout(job, tile)) if tile.on_matrix_unit else nullcontext()
+
+
+def product(
+    assembly: Assembly,
+    job: Product,
+    panels: Panels,
+    tile: Tile,
+    few: tuple[Product, Panels, Tile] | None = None,
+) -> None:
+    """`few` is a better way, if there is one, for a call with fewer rows than a tile."""
     if job.row_terms is not None:
         with assembly.kernel(job.rows, job.rows * job.runs * (job.steps // 16 + 6)) as k:
             sum_rows(k, job, k.begin, k.end)
@@ -114,7 +147,8 @@ def product(assembly: Assembly, job: Product, panels: Panels, tile: Tile) -> Non
     enough = dims.minimum(tile.span // tile.rows, 1)
     _launch(assembly, job, panels, tile, spans * dims.ceil_div(tile.span, tile.rows) * enough)
     if enough != 1:  # only a call can say whether there are rows enough for a tile
-        _launch(assembly, job, panels, tile._replace(rows=1), job.rows * (1 - enough))
+        single = Tile(1, tile.vectors, tile.span)
+        _launch(assembly, *(few or (job, panels, single)), job.rows * (1 - enough))
 
 
 def _weight_bytes(job: Product, panels: Panels) -> int:
@@ -137,7 +171,7 @@ def _launch(assembly: Assembly, job: Product, panels: Panels, tile: Tile, tiles:
     room = target.l1_bytes // 2 if weight_bytes <= target.l2_bytes // 2 else target.l2_bytes // 3
     matrices = dims.product(job.result.output.shape[: job.shared_rows])
     blocks = matrices * dims.ceil_div(tiles // matrices, _block(job, tile, room))
-    with assembly.kernel(blocks * panels.count, cost) as k, k.units() as unit:
+    with assembly.kernel(blocks * panels.count, cost) as k, prepared(k, job, tile), k.units() as unit:
         part, panel = k.divide(unit, panels.count)
         first, last = (edge * k.argument(tiles) // k.argument(blocks) for edge in (part, part + 1))
         _compute_panel(k, job, panels, tile, first, last, partial(_first_row, k, tile), panel)
@@ -148,13 +182,17 @@ def compute_tiles(
 ) -> None:
     """All the columns of some tiles."""
     if _weight_bytes(job, panels) <= k.target.l1_bytes // 2:
-        with k.loop(first, last) as number:
+        with prepared(k, job, tile), k.loop(first, last) as number:
             row = row_of(number)
             with k.loop(0, k.size(panels.count)) as panel:
                 compute_tile(k, job, panels, tile, row, panel)
         return
     block = _block(job, tile, k.target.l1_bytes // 2)
-    with k.loop(first, last, block) as start, k.loop(0, k.size(panels.count)) as panel:
+    with (
+        prepared(k, job, tile),
+        k.loop(first, last, block) as start,
+        k.loop(0, k.size(panels.count)) as panel,
+    ):
         _compute_panel(k, job, panels, tile, start, k.minimum(start + block, last), row_of, panel)
 
 
@@ -192,73 +230,113 @@ def compute_tile(
     fetch: tuple[Index, Index] | None = None,
 ) -> None:
     """`fetch` says which weights to prefetch: how far from the panel's start, and how many a step."""
-    dot, lanes = job.dot, job.dot.lanes(k.target)
-    split = len(job.source.shape) - 1
-    group, inside = k.divide(panel, panels.count // job.groups) if job.groups > 1 else (0, panel)
-    columns = k.size(job.result.output.shape[-1] // job.groups)
-    column = group * columns + k.minimum(inside * panels.width, columns - panels.width)
-    source = Stream(k, job.source, split)
-    inputs = [source.row(row, below, tile.span) + group * k.size(job.run) for below in range(tile.rows)]
+    sums = _Sums(k, job, panels, tile, row, panel, fetch)
+    (sums.on_matrix_unit if tile.on_matrix_unit else sums.in_vectors)()
 
-    bias = panels.bias(k, panel)
-    late = bias is not None and bias.dtype != dot.total
-    start = k.constant(0, Type(dot.total, panels.lanes)) if bias is None or late else bias
-    starts = [start] * tile.rows
-    if job.row_terms is not None:
-        terms = k.pointer(job.row_terms) + row
-        starts = [start + terms[below].splat(panels.lanes) for below in range(tile.rows)]
-    sums = [[k.variable(part) for part in start.split(lanes)] for start in starts]
 
-    together = dot.groups_a_load(k.target, job.steps)
+class _Sums:
+    """One tile, from its inputs to its epilogue."""
 
-    def step(offset: Index, number: int, weights: Pointer) -> None:
-        width = lanes * dot.group
-        vectors = [(weights + n * width).load(width) for n in range(tile.vectors)]
-        for pointer, totals in zip(inputs, sums, strict=True):
-            data = dot.broadcast(pointer + offset, lanes, number, together)
-            for total, vector in zip(totals, vectors, strict=True):
-                total.value = dot(total.value, data, vector)
+    def __init__(
+        self,
+        k: Kernel,
+        job: Product,
+        panels: Panels,
+        tile: Tile,
+        row: Index,
+        panel: Index,
+        fetch: tuple[Index, Index] | None,
+    ) -> None:
+        self.k, self.job, self.panels, self.tile, self.row, self.fetch = k, job, panels, tile, row, fetch
+        group, inside = k.divide(panel, panels.count // job.groups) if job.groups > 1 else (0, panel)
+        columns, split = k.size(job.result.output.shape[-1] // job.groups), len(job.source.shape) - 1
+        self.column = group * columns + k.minimum(inside * panels.width, columns - panels.width)
+        self.source, self.skipped = Stream(k, job.source, split), group * k.size(job.run)
+        self.weights, self.bias = panels.weights(k, row, panel), panels.bias(k, panel)
+        self.epilogue = Epilogue(k, job.result, split, job.limit)
 
-    weights, stride, steps = panels.weights(k, row, panel), k.size(panels.stride), k.size(job.steps)
-    with ExitStack() as loops:
-        offset: Index = 0
-        run: Index = 0
-        for count, distance in job.taps:
-            position = loops.enter_context(k.loop(0, count))
-            offset, run = offset + position * k.size(distance), run * count + position
-        origin, weights = weights, weights + run * (steps * stride)
-        unroll = max(_unroll(job.steps, tile), together)
-        with k.loop(0, steps, unroll) as first:
-            if fetch is not None:
-                (origin + fetch[0] + (run * steps + first) * fetch[1]).prefetch()
+    def _inputs(self, below: int) -> Pointer:
+        return self.source.row(self.row, below, self.tile.span) + self.skipped
+
+    def _with_row_term(self, sums: Value, below: Index) -> Value:
+        terms = self.job.row_terms
+        return sums if terms is None else sums + self.k.pointer(terms)[self.row + below].splat(sums.lanes)
+
+    @contextmanager
+    def _steps(self, count: int, prefetches: int = 1) -> Iterator[tuple[Index, Pointer]]:
+        """Loop over all the steps, `count` at a time: the offset of their inputs, and their weights."""
+        k, job = self.k, self.job
+        with ExitStack() as loops:
+            offset: Index = 0
+            run: Index = 0
+            for size, distance in job.taps:
+                position = loops.enter_context(k.loop(0, size))
+                offset, run = offset + position * k.size(distance), run * size + position
+            first = loops.enter_context(k.loop(0, k.size(job.steps), count))
+            done = run * k.size(job.steps) + first
+            for part in range(prefetches):
+                if self.fetch is not None:
+                    (
+                        self.weights + self.fetch[0] + (done + part * count // prefetches) * self.fetch[1]
+                    ).prefetch()
+            yield offset + first * job.dot.group, self.weights + done * k.size(self.panels.stride)
+
+    def in_vectors(self) -> None:
+        k, dot, tile = self.k, self.job.dot, self.tile
+        lanes, together = dot.lanes(k.target), dot.groups_a_load(k.target, self.job.steps)
+        inputs = [self._inputs(below) for below in range(tile.rows)]
+        bias = None if self.bias is None else self.bias.load(self.panels.lanes)
+        late = bias is not None and bias.dtype != dot.total
+        start = k.constant(0, Type(dot.total, self.panels.lanes)) if bias is None or late else bias
+        sums = [list(map(k.variable, self._with_row_term(start, n).split(lanes))) for n in range(tile.rows)]
+        unroll, width = max(_unroll(self.job.steps, tile), together), lanes * dot.group
+        with self._steps(unroll) as (offset, weights):
             for number in range(unroll):
-                step(offset + first * dot.group, number, weights + (first + number) * stride)
+                first = weights + number * k.size(self.panels.stride)
+                vectors = [(first + n * width).load(width) for n in range(tile.vectors)]
+                for pointer, row_sums in zip(inputs, sums, strict=True):
+                    data = dot.broadcast(pointer + offset, lanes, number, together)
+                    for total, vector in zip(row_sums, vectors, strict=True):
+                        total.value = dot(total.value, data, vector)
+        totals = [concat([total.value for total in row_sums]) for row_sums in sums]
+        self._finish([t.cast(bias.dtype) + bias for t in totals] if bias is not None and late else totals, 0)
 
-    totals = [concat([total.value for total in row_sums]) for row_sums in sums]
-    if bias is not None and late:
-        totals = [total.cast(bias.dtype) + bias for total in totals]
-    places = [Place(row, column, panels.width, below, tile.span) for below in range(tile.rows)]
-    _finish(Epilogue(k, job.result, split, job.limit), totals, places, panels.order, job.result.width(lanes))
+    def on_matrix_unit(self) -> None:
+        k, dot, layout, lanes = self.k, self.job.dot, _layout(self.job, self.tile), self.panels.lanes
+        assert dot.matrix is not None
+        apart = k.size(merged(self.job.source.shape[:-1], self.job.source.strides[:-1])[-1][1])
+        matrix_unit.start(k, layout, self.bias)
+        with self._steps(layout.steps, layout.steps * layout.vectors // 4 + 1) as (offset, weights):
+            matrix_unit.step(
+                k, layout, dot.matrix, self._inputs(0) + offset, apart, weights, k.size(self.panels.stride)
+            )
+        sums = k.stack(dot.total, self.tile.rows * lanes)
+        matrix_unit.store(k, layout, sums)
+        together = math.gcd(self.tile.rows, 4)
+        with k.loop(0, self.tile.rows, together) as top:
+            rows = [top + n for n in range(together)]
+            self._finish([self._with_row_term((sums + n * lanes).load(lanes), n) for n in rows], top)
+
+    def _finish(self, totals: list[Value], top: Index) -> None:
+        """Narrow rows go through the epilogue together, so that packing them to bytes fills its vectors."""
+        order, width = self.panels.order, self.panels.width
+        together = max(self.job.result.width(self.job.dot.lanes(self.k.target)) // len(order), 1)
+        shared: dict[int, dict[int, Value]] = {}
+        for start in range(0, len(totals), together):
+            part = totals[start : start + together]
+            places = [
+                Place(self.row, self.column, width, top + start + n, self.tile.span) for n in range(len(part))
+            ]
+            lanes = [lane + n * width if lane >= 0 else -1 for n in range(len(part)) for lane in order]
+            if len(part) not in shared:
+                shared[len(part)] = self.epilogue.shared(places, lanes)
+            self.epilogue.finish(concat(part), places, lanes, shared[len(part)])
 
 
 def _unroll(steps: Dim, tile: Tile) -> int:
     if isinstance(steps, int) and 0 < steps <= 6:
         return steps
     return 2 if steps % 2 == 0 and tile.rows * tile.vectors <= 16 else 1
-
-
-def _finish(
-    epilogue: Epilogue, totals: list[Value], places: list[Place], order: list[int], width: int
-) -> None:
-    """Narrow rows go through the epilogue together, so that packing them to bytes fills its vectors."""
-    together = max(width // len(order), 1)
-    shared: dict[int, dict[int, Value]] = {}
-    for start in range(0, len(totals), together):
-        part = places[start : start + together]
-        lanes = [lane + n * part[0].lanes if lane >= 0 else -1 for n in range(len(part)) for lane in order]
-        if len(part) not in shared:
-            shared[len(part)] = epilogue.shared(part, lanes)
-        epilogue.finish(concat(totals[start : start + together]), part, lanes, shared[len(part)])
 
 
 def sum_rows(k: Kernel, job: Product, first: Index, last: Index) -> None:

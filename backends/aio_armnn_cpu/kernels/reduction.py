@@ -151,7 +151,7 @@ def softmax(assembly: Assembly, op: Softmax, source: Buffer, result: Result) -> 
     vector = assembly.target.lanes
     cost = dims.product(shape) * 24 // vector
     if columns == 1:
-        width = min(fold_width(count, vector), 2 * vector)
+        width = fold_width(count, vector) if isinstance(count, int) else _VECTORS * vector
         with assembly.kernel(rows, cost) as k, k.units() as row:
 
             def along_row() -> Iterator[Place]:
