@@ -15,7 +15,7 @@ import aio_armnn as ann
 from aio_armnn.workers import default_threads
 from benchmarks import arithmetic, checks, layers, suite, timing
 from benchmarks.peak import peaks
-from benchmarks.peers import Peer, peers_for
+from benchmarks.peers import Peer, open_vino, peers_for
 
 PEERS = ("LiteRT", "ORT", "OpenVINO")
 
@@ -53,6 +53,17 @@ class Contest:
         graph, sizes = arithmetic.read(path, self.inputs)
         self.work = sum((arithmetic.multiply_adds(layer, sizes) for layer in graph.layers), Counter())
         self.peers = self._checked_peers(arithmetic.is_quantized(graph))
+
+    def allow_fast_math(self, backends: Sequence[str]) -> None:
+        """From here on it is our `fast_math` against OpenVINO's bfloat16."""
+        exact = self._outputs(self.model)
+        self.model = self.runtime.load_blocking(self.path, backends=backends, fast_math=True)
+        if "OpenVINO" not in self.peers:
+            raise NotTimed("OpenVINO does not run it")
+        self.peers = {"OpenVINO": partial(open_vino, precision="bf16")}
+        theirs = checks.distance(self.peers["OpenVINO"](self.path, self.arrays, 1)(), exact)
+        if (ours := checks.distance(self._outputs(self.model), exact)) > max(2 * theirs, 1e-4):
+            raise WrongResult(f"WRONG RESULT: {ours:.2g} from float32, and OpenVINO {theirs:.2g}")
 
     def _outputs(self, model: ann.Model) -> checks.Outputs:
         return list(model.execute_blocking(self.inputs).values())
@@ -112,6 +123,8 @@ def _measure(name: str, path: Path, options: argparse.Namespace) -> Iterator[Res
     for threads in counts[-1:] if options.mode == "awaited" else counts:
         with ann.Runtime(threads) as runtime:
             contest = Contest(name, path, runtime, options.backends)
+            if options.fast_math:
+                contest.allow_fast_math(options.backends)
             if options.mode != "awaited":
                 yield contest.blocking(options.seconds)
             if options.mode != "blocking" and threads == counts[-1]:
@@ -142,6 +155,7 @@ def _options(arguments: Sequence[str] | None) -> argparse.Namespace:
     add("--callers", nargs="+", type=int, default=[1, 32], help="tasks that await calls at once")
     add("--seconds", type=float, default=0.5, help="for each runtime in each measure")
     add("--backends", nargs="+", default=["CpuAcc", "CpuRef"])
+    add("--fast-math", action="store_true", help="time fast_math beside OpenVINO's bfloat16")
     add("--layers", action="store_true", help="also print each layer's time on CpuAcc")
     add("--json", type=Path, help="also write the results to this file")
     return parser.parse_args(arguments)

@@ -48,14 +48,14 @@ def onnx_runtime(path: Path, arrays: Sequence[np.ndarray], threads: int) -> Runn
     return lambda: session.run(outputs, feeds)
 
 
-def open_vino(path: Path, arrays: Sequence[np.ndarray], threads: int) -> Runner:
+def open_vino(path: Path, arrays: Sequence[np.ndarray], threads: int, precision: str = "f32") -> Runner:
     import openvino
 
     core = openvino.Core()
     model = core.read_model(path)
     model.reshape({number: openvino.PartialShape(array.shape) for number, array in enumerate(arrays)})
     settings = {
-        "INFERENCE_PRECISION_HINT": "f32",  # otherwise it uses bfloat16 where it can
+        "INFERENCE_PRECISION_HINT": precision,  # otherwise it uses bfloat16 where it can
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_NUM_THREADS": threads,
         "ENABLE_HYPER_THREADING": True,  # otherwise it may use fewer threads than it is given
