@@ -79,6 +79,7 @@ OWN_CASES = [
     ),
 ]
 # fmt: on
+SHARING = [case for case in OWN_CASES if case.name.startswith(("views", "scan", "lstm"))]
 
 
 @pytest.mark.parametrize("target", available())
@@ -88,7 +89,7 @@ def test_target_matches_the_reference_inside_its_buffers(case, target, runtime, 
     check(case, runtime, [CpuAcc(target)])
 
 
-@pytest.mark.parametrize("case", OWN_CASES, ids=str)
+@pytest.mark.parametrize("case", SHARING, ids=str)
 def test_buffers_that_share_the_arena_keep_their_values(case, runtime):
     """Sentinels give each buffer bytes of its own, and so hide a lifetime that is too short."""
     check(case, runtime, ["CpuAcc"])

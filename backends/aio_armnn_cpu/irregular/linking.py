@@ -11,15 +11,16 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
-from aio_armnn.native import Function, Index, Pointer
-from aio_armnn.tensor import DType
+from aio_armnn.native import Function, Index, Pointer, Type
+from aio_armnn.tensor import INT32, INT64, DType
 
 
 def run(f: Function, routine: str, *arguments: Pointer | Index) -> None:
     """Call the function of that name in `routines`."""
     name, module = _compiled(routine, tuple(x.dtype if isinstance(x, Pointer) else None for x in arguments))
     f.modules[name] = module
-    f.run(name, *arguments)
+    # Numba's convention: places for a result and an exception come first, and a status comes back.
+    f.call(name, Type(INT32), f.stack(INT64, 1), f.stack(INT64, 1), *arguments)
 
 
 @cache
@@ -35,7 +36,8 @@ def _compiled(routine: str, pointees: tuple[DType | None, ...]) -> tuple[str, st
     name = "_".join([routine, *(x.name for x in pointees if x is not None)])
     with llvm.create_context() as context, llvm.parse_assembly(function.inspect_llvm(), context) as module:
         for symbol in (*module.functions, *module.global_variables):
-            if symbol.name == function.native_name:
+            # Not the C wrapper itself, which calls into Python to report exceptions.
+            if f"cfunc.{symbol.name}" == function.native_name:
                 symbol.name = name
             elif not symbol.is_declaration:
                 symbol.linkage = llvm.Linkage.private

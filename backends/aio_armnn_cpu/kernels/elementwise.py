@@ -23,11 +23,12 @@ def elementwise(assembly: Assembly, result: Result) -> None:
     """The operands are all of the formula's arguments."""
     shape, lanes = result.output.shape, assembly.target.lanes
     split = _split(result.buffers)
-    if split > 1 and dims.below(dims.product(shape[split:]), _LONG_ROW * result.width(lanes)):
+    row, width = dims.product(shape[split:]), result.width(lanes)
+    if split > 1 and dims.below(row, _LONG_ROW * width) and row % width != 0:
         result = _with_longer_rows(assembly, result, split - 1)
         split = _split(result.buffers)
     rows, columns = dims.product(shape[:split]), dims.product(shape[split:])
-    for k, place in chunked(assembly, rows, columns, result.width(lanes), result.cost // lanes):
+    for k, place in chunked(assembly, rows, columns, width, result.cost // lanes):
         Epilogue(k, result, split).finish(None, [place])
 
 
