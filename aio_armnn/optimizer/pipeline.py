@@ -12,6 +12,7 @@ from aio_armnn.optimizer.costs import place
 from aio_armnn.optimizer.flatten import fold_flattened_transposes
 from aio_armnn.optimizer.fusion import fuse
 from aio_armnn.optimizer.layout import propagate_layouts
+from aio_armnn.optimizer.narrowing import narrow_early
 from aio_armnn.optimizer.outputs import deliver_outputs
 from aio_armnn.optimizer.padding import fold_pads
 from aio_armnn.optimizer.partition import partition
@@ -21,7 +22,15 @@ from aio_armnn.optimizer.segments import Partition
 from aio_armnn.optimizer.simplify import simplify
 
 # These hold for every backend. Simplifying first lets layouts meet; afterwards it merges their reshapes.
-_PASSES = (simplify, propagate_layouts, simplify, fold_flattened_transposes, fold_affine, fold_pads)
+_PASSES = (
+    simplify,
+    propagate_layouts,
+    simplify,
+    fold_flattened_transposes,
+    fold_affine,
+    fold_pads,
+    narrow_early,
+)
 
 
 def optimize(graph: Graph, backends: Sequence[Backend], options: Options) -> Partition:
