@@ -40,6 +40,7 @@ _LENGTH = _DATA = object.__basicsize__ // 8
 _ITEMS = tuple.__basicsize__ // 8
 
 _WEIGHTS = np.array([12, 3, 1], INT64)  # the priorities' shares of a seat's time
+_COURTESY = 4  # pieces after making way, before each of which a worker offers its core
 # In nanoseconds:
 _PIECE = 200_000  # a kernel runs in pieces of about this long once more urgent jobs have been seen
 _ALLOWANCE = 1_000_000  # how far a job falls behind its share before it stops making way
@@ -114,7 +115,7 @@ class _Run:
         self.f, self.pool, self.number, self.depth, self.job = f, pool, number, depth, job
         self.level, self.bases = job.level.load(), _bases(f, job, arena_of(pool, number, depth))
         self.helped, self.took = wants_help(f, Fields(ProgramRecord, job.program.load()))
-        self.status, self.owed, self.suspended, self.begun = (f.variable(0) for _ in range(4))
+        self.status, self.owed, self.suspended, self.begun, self.courtesy = (f.variable(0) for _ in range(5))
 
     def whole(self, step: Fields) -> None:
         self.status.value = self._launch(step, 0, step.units.load())
@@ -164,6 +165,11 @@ class _Run:
             start = now(f)
             self.owed.value = make_way(f, pool, self.number, self.depth, self.job.address, self.owed.value)
             self.suspended.value += now(f) - start
+            self.courtesy.value = _COURTESY
+        # The caller of the urgent job needs a core to wake up on, or else waits for the system's next tick.
+        with f.when(self.courtesy.value > 0):
+            self.courtesy.value -= 1
+            f.call("sched_yield", INT)
 
 
 @routine
