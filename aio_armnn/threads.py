@@ -35,6 +35,10 @@ class Signal:
         else:
             soon(self._token, self._event.set)
 
+    def set_here(self) -> None:
+        """`set`, from the waiter's own loop."""
+        self._event.set()
+
     async def wait(self) -> None:
         if isinstance(self._event, threading.Event):
             self._event.wait()

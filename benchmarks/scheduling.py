@@ -171,7 +171,7 @@ async def shapes(runtime: ann.Runtime) -> None:
 
 def compare_batching(runtime: ann.Runtime, name: str, backends, tokens: int | None = None) -> None:
     contestants = {}
-    for max_batch in (1, CALLERS // 4, CALLERS):
+    for max_batch in (1, CALLERS // 4, CALLERS // 2, CALLERS):
         model, inputs = load(runtime, name, backends, max_batch=max_batch)
         call = partial(model.execute, sentence(model, tokens) if tokens else inputs)
         contestants[f"max_batch={max_batch}"] = timing.awaited(call, CALLERS)

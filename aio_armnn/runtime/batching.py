@@ -11,19 +11,14 @@ from dataclasses import dataclass, field
 from functools import partial
 
 import anyio
-import numpy as np
 from anyio.lowlevel import EventLoopToken, checkpoint, current_token
 
-from aio_armnn.errors import Error
-from aio_armnn.optimizer.stacking import CALLS
 from aio_armnn.profiling import Trace
 from aio_armnn.runtime.loaded import Loaded
 from aio_armnn.runtime.plan import Plan
 from aio_armnn.tensor import Array
 from aio_armnn.threads import Signal, spawn
 from aio_armnn.workers import Call
-
-_INLINE_BYTES = 1 << 20  # up to here, stacking the inputs is no burden to the loop
 
 
 @dataclass(eq=False)
@@ -169,16 +164,14 @@ class Batcher:
             batch.wanted, line.starting = len(batch.members), None
             self._advance(line)
         # One member's bad input fails the batch. Each then runs by itself, and gets its own answer.
-        with suppress(Error, MemoryError):
+        with suppress(Exception):
             if batch.members:
                 await self._compute(line, batch.members, batch.call)
 
     async def _compute(self, line: _Line, members: list[_Member], call: Call) -> None:
         count = len(members)
         call.trace = Trace() if any(member.call.trace for member in members) else None
-        sizes = {**line.plan.sizes, CALLS: count}
-        plan = line.plan.stage.find(sizes)
-        results = await self._loaded.run(plan, sizes, await _stacked(members, call), call)
+        results = await self._loaded.run_joined(line.plan, [member.inputs for member in members], call)
         self._sizes[count * line.rows] += 1
         for number, member in enumerate(members):
             if (trace := member.call.trace) is not None and call.trace is not None:
@@ -197,20 +190,7 @@ class Batcher:
             self._advance(line)
         members, batch.members = batch.members, []
         for member in members:
-            member.signal.set()
-
-
-async def _stacked(members: Sequence[_Member], call: Call) -> list[Array]:
-    stacked: list[Array] = []
-
-    def stack() -> None:
-        stacked.extend(map(np.concatenate, zip(*(member.inputs for member in members), strict=True)))
-
-    if len(members) * sum(x.nbytes for x in members[0].inputs) <= _INLINE_BYTES:
-        stack()
-    else:
-        await call.workers.run_python(stack, call)
-    return stacked
+            member.signal.set_here()
 
 
 def _part(array: Array, axis: int, number: int, count: int) -> Array:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import threading
 import weakref
 from collections.abc import Awaitable, Mapping, Sequence
-from functools import partial
+
+import numpy as np
 
 from aio_armnn import dims
 from aio_armnn.backend import Backend
@@ -66,7 +67,25 @@ class Loaded:
         try:
             return await scheduler.run(self.graph, plan, sizes, inputs, memory, call, out)
         finally:
-            call.end(partial(self.pool.give_back, memory, call.level, call.blocking))
+            self.pool.give_back(memory, call)
+
+    async def run_joined(self, alone: Plan, calls: Sequence[Sequence[Array]], call: Call) -> list[Array]:
+        """Run the inputs of several calls as one. What goes to a device is joined where the device reads it."""
+        sizes = {**alone.sizes, CALLS: len(calls)}
+        plan = alone.stage.find(sizes)
+        memory = await self.pool.borrow(call) if self._borrows else None
+        try:
+            inputs = []
+            for number, parts in enumerate(zip(*calls, strict=True)):
+                if memory is not None and number in plan.stage.landings:
+                    inputs.append(await memory.landing(plan, plan.stage.landings[number], call))
+                else:
+                    inputs.append(np.empty((len(parts) * len(parts[0]), *parts[0].shape[1:]), parts[0].dtype))
+                await call.workers.concatenate(parts, inputs[-1], call)
+            return await scheduler.run(self.graph, plan, sizes, inputs, memory, call)
+        finally:
+            if memory is not None:
+                self.pool.give_back(memory, call)
 
     def after_fork(self) -> None:
         """The threads that held locks and places are gone."""

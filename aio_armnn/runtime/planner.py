@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from operator import itemgetter
 from typing import Any
@@ -90,6 +91,7 @@ class Stage:
         self.is_chain = all(len(ancestors) == number for number, ancestors in enumerate(self._ancestors))
         self._host_sides = self._find_host_sides()
         outliving = _outliving(graph.stages[number:])
+        self.landings = self._find_landings(graph.inputs, outliving)
         self._groups = {name: self._neighbours(name, outliving) for name in self._memories}
 
     def _find_host_sides(self) -> dict[Tensor, Tensor]:
@@ -99,6 +101,17 @@ class Stage:
             host: device
             for host, device in (pair if self._where[pair[0]] == HOST else pair[::-1] for pair in pairs)
             if {host, device}.issubset(self._between) and self._memories[self._where[device]].has_host_side
+        }
+
+    def _find_landings(self, inputs: Sequence[Tensor], outliving: set[Tensor]) -> dict[int, int]:
+        """For each input that only goes to a device with a host side, the slot of its copy there."""
+        readers = Counter(x for segment in self._segments for x in segment.inputs)
+        return {
+            inputs.index(x): self._between.index(copy)
+            for segment in self._segments
+            if segment.is_copy and set(segment.inputs) <= set(inputs)
+            for x, copy in zip(segment.inputs, segment.outputs, strict=True)
+            if readers[x] == 1 and x not in outliving and self._memories[self._where[copy]].has_host_side
         }
 
     def _neighbours(self, memory: str, outliving: set[Tensor]) -> tuple[list[Tensor], list[list[int]]]:

@@ -8,10 +8,12 @@ from __future__ import annotations
 
 import time
 from collections.abc import Mapping
+from functools import partial
 from weakref import WeakKeyDictionary
 
 from aio_armnn.backend import Arena, Memory, TensorHandle
 from aio_armnn.runtime.plan import Plan, Slot
+from aio_armnn.tensor import Array
 from aio_armnn.threads import Gate
 from aio_armnn.workers import PRIORITIES, Call
 
@@ -36,6 +38,12 @@ class WorkingMemory:
                     self._arenas[key], self.nbytes[key] = arena, nbytes
             handles = self._handles[plan] = [self._handle(plan, slot) for slot in plan.slots]
         return handles
+
+    async def landing(self, plan: Plan, number: int, call: Call) -> Array:
+        """The host's side of a slot on a device."""
+        await self.handles(plan, call)
+        slot = plan.slots[number]
+        return self._arenas[plan.stage, slot.memory].host_handle(slot.info, slot.offset).array
 
     def _handle(self, plan: Plan, slot: Slot) -> TensorHandle:
         arena = self._arenas[plan.stage, slot.memory]
@@ -80,6 +88,10 @@ class Pool:
             self._all.append(memory := WorkingMemory(self._memories, self._spare))
             return memory
 
-    def give_back(self, memory: WorkingMemory, level: int, blocking: bool) -> None:
+    def give_back(self, memory: WorkingMemory, call: Call) -> None:
+        """It is used again once no worker or device has work left on it."""
+        call.end(partial(self._free_up, memory, self._gates[call.level, call.blocking]))
+
+    def _free_up(self, memory: WorkingMemory, gate: Gate) -> None:
         self._free.append(memory)
-        self._gates[level, blocking].leave()
+        gate.leave()

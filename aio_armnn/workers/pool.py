@@ -39,7 +39,7 @@ def _library(folder: Path | None) -> Library:
     machine, store = Machine.baseline(), Cache(folder)
     key = f"workers {machine.identity}"
     if (entry := store.get(key)) is None:
-        functions = routines.functions()
+        functions = routines.functions() | {"join": routines.join()}
         entry = machine.compile(functions), list(functions)
         store.put(key, entry)
     code, names = entry
@@ -95,6 +95,7 @@ class Pool:
         self.borrow = routine("borrow", ctypes.CFUNCTYPE, _WORD)
         self.run_here = _builtin(library.addresses["run_here"], ctypes.addressof(self._record))
         self._work = routine("work", ctypes.CFUNCTYPE, _WORD)
+        self.join_kernel = library.addresses["join"]
         self.jobs: dict[int, Job] = {}  # all that native code may still touch
         self.flows: weakref.WeakKeyDictionary[object, ctypes.Array[FlowRecord]] = weakref.WeakKeyDictionary()
         self._mailboxes: weakref.WeakKeyDictionary[object, Mailbox] = weakref.WeakKeyDictionary()

@@ -8,8 +8,10 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
+
+import numpy as np
 
 from aio_armnn.cache import Cache
 from aio_armnn.errors import BackendError, ClosedError
@@ -19,11 +21,12 @@ from aio_armnn.workers.budget import default_threads
 from aio_armnn.workers.call import Call
 from aio_armnn.workers.mailbox import Job
 from aio_armnn.workers.pool import Pool
-from aio_armnn.workers.program import Program, PythonProgram
+from aio_armnn.workers.program import Program, PythonProgram, Step
 from aio_armnn.workers.records import LEVELS, TimesRecord
 from aio_armnn.workers.routines import NO_SEAT, OUT_OF_MEMORY
 
 SPARE_BYTES = 64 << 20
+_COPY_GRAIN = 1 << 19  # bytes that take about as long to copy as a worker takes to wake
 
 # A program runs on its caller's thread when that is quicker than handing it over. In nanoseconds:
 _HAND_OFF = 100_000  # waking a worker and being woken by it, which a lone caller waits for
@@ -106,6 +109,17 @@ class Workers:
         if status == OUT_OF_MEMORY:
             raise BackendError(f"could not allocate {program.record.arena_bytes:,} bytes of working memory")
         raise ClosedError("the model or its runtime was closed during the call")
+
+    async def concatenate(self, parts: Sequence[Array], whole: Array, call: Call) -> None:
+        """Join contiguous arrays of one shape along their first axis, with as many workers as that is worth."""
+        threads = min(whole.nbytes // _COPY_GRAIN, len(parts))
+        if not threads:
+            np.concatenate(parts, out=whole)
+            return
+        step = Step(
+            (self._pool or self.start()).join_kernel, parts[0].nbytes, len(parts), threads, len(parts)
+        )
+        await self.run(Program([step]), (whole, *parts), call)
 
     async def run_python(self, function: Callable[[], Iterable[object] | None], call: Call) -> None:
         """Run a function on a worker. A long one should be a generator, and yield now and then."""

@@ -8,6 +8,7 @@ import pytest
 import aio_armnn as ann
 from aio_armnn.optimizer.stacking import CALLS, stack
 from tests.data import shared
+from tests.gpu.devices import opened
 from tests.layers.cases import CASES
 from tests.layers.more_cases import MORE_CASES
 from tests.layers.sketch import assert_matches, reference
@@ -79,6 +80,23 @@ async def test_a_cancelled_member_leaves_at_once_and_the_batch_goes_on(single, h
 async def test_a_batch_that_does_not_fill_runs_after_the_delay(runtime):
     model = await runtime.load(doubler(), backends=["CpuAcc"], max_batch=8, max_delay=0.002)
     assert (await model.execute([1]))["y"] == model.execute_blocking([1])["y"] == 2
+
+
+@pytest.mark.parametrize("first", ["CpuAcc", "GpuFsa"])
+async def test_large_inputs_are_joined_by_the_workers(runtime, first):
+    if first == "GpuFsa":
+        opened()
+    net = ann.Network()
+    a, b = (net.input(name, [1, 50_001]) for name in "ab")
+    with net.scope(backend="CpuRef"):
+        least = net.reduce("min", b, 1, keepdims=True)
+    net.output("y", net.sub(net.mul(a, b), least))
+    model = await runtime.load(net, backends=[first, "CpuRef"], max_batch=8)
+    for count in (7, 3, 8):
+        pairs = np.random.default_rng(count).integers(-99, 99, (count, 2, 1, 50_001)).astype(np.float32)
+        results = await together(model, [{"a": a, "b": b} for a, b in pairs])
+        assert np.array_equal([outputs["y"] for outputs in results], [a * b - b.min() for a, b in pairs])
+    assert model.stats().batch_sizes == {3: 1, 7: 1, 8: 1}
 
 
 def test_blocking_calls_run_as_one_too(runtime):

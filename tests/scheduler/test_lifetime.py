@@ -131,7 +131,8 @@ def test_a_fork_while_calls_are_in_flight_with_the_default_backends():
         import aio_armnn as ann
         from tests.scheduler.tools import ENDLESS, counter, lookup, rows
 
-        model, batched = ann.load_blocking(counter("while"), max_pending=9), ann.load_blocking(lookup(), max_batch=4)
+        model = ann.load_blocking(counter("while"), max_pending=9)
+        batched = ann.load_blocking(lookup(), max_batch=4)
         assert "pyopencl" not in sys.modules
 
         async def flood():

@@ -59,7 +59,7 @@ def test_only_the_branch_that_is_taken_must_fit(runtime, backends):
     x, flag = net.input("x", ["n"]), net.input("flag", (), bool)
     net.output("y", *net.cond(flag, lambda: [net.slice_axis(x, 0, 4, 1)], lambda: [net.tile(x, [2])]))
     model = runtime.load_blocking(net, backends=backends)
-    assert [record.backend for record in model.placement if "slice" in record.layer] == backends[:1]
+    assert {record.backend for record in model.placement if "slice" in record.layer} == {backends[0]}
     assert {record.backend for record in model.placement} <= set(backends)
     assert model.execute_blocking({"x": [1, 2], "flag": False})["y"].tolist() == [1, 2, 1, 2]
     assert model.execute_blocking({"x": [1, 2, 3, 4, 5], "flag": True})["y"].tolist() == [5]
