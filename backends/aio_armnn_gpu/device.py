@@ -94,7 +94,7 @@ class Device:
 
     def new_queue(self, *, timed: bool = False) -> cl.CommandQueue:
         properties = cl.command_queue_properties.PROFILING_ENABLE if timed else 0
-        return cl.CommandQueue(self.context, properties=properties)
+        return cl.CommandQueue(self.context, properties=cast(cl.command_queue_properties, properties))
 
     def build(self, launches: Sequence[Launch]) -> list[Code]:
         """The kernels that are new to the device become one program."""

@@ -7,6 +7,7 @@ most of the time that the same work took before.
 from __future__ import annotations
 
 import atexit
+import math
 import threading
 import time
 from collections import deque
@@ -27,7 +28,7 @@ from aio_armnn_gpu.device import Block, Device, require_same_process
 Commands: TypeAlias = Callable[[cl.CommandQueue, list[cl.Event]], None]
 
 _SHORTEST, _LONGEST = 10e-6, 10e-3  # pauses between two polls, in seconds
-_COMPLETE = cl.command_execution_status.COMPLETE  # a failed command's status is below it
+COMPLETE = cl.command_execution_status.COMPLETE  # a failed command's status is below it
 
 
 class Pace:
@@ -38,7 +39,7 @@ class Pace:
 
     def pause(self, waited: float) -> float:
         early = min(self.recent) - waited
-        return min(max(early * 7 / 8, -early / 16, waited / 64, _SHORTEST), _LONGEST)
+        return min(max(early * 15 / 16, -early / 16, waited / 32, _SHORTEST), _LONGEST)
 
 
 class Lane:
@@ -95,6 +96,7 @@ class _Job:
         self.lane, self._commands, self._call, self._verify = lane, commands, call, verify
         self._pace, self._signal = pace, signal
         self._events: list[cl.Event] = []
+        self._due = math.inf
         self.error: Error | None = None
 
     def hold(self) -> None:
@@ -120,7 +122,9 @@ class _Job:
         self._started = time.perf_counter()
 
     def pause(self, now: float) -> float:
-        return _LONGEST if self._pace is None else self._pace.pause(now - self._started)
+        pause = _LONGEST if self._pace is None else self._pace.pause(now - self._started)
+        self._due = now + pause
+        return pause
 
     def is_over(self) -> bool:
         while self._events:
@@ -128,9 +132,9 @@ class _Job:
                 status: int = self._events[-1].command_execution_status
             except cl.Error as error:
                 status = error.code
-            if status > _COMPLETE:
+            if status > COMPLETE:
                 return False
-            if status < _COMPLETE:
+            if status < COMPLETE:
                 self._fail(BackendError(f"a command failed on the OpenCL device with status {status}"))
             self._events.pop()
         return True
@@ -144,7 +148,8 @@ class _Job:
         if self.lane.failure is not None:
             self.error = self.lane.failure[1]
         elif self._pace is not None:
-            self._pace.recent.append(time.perf_counter() - self._started)
+            # Without what the last sleep overran by, which would keep a long estimate from shrinking.
+            self._pace.recent.append(min(time.perf_counter(), self._due) - self._started)
         self._let_go()
         if self._signal is not None:
             self._signal.set()

@@ -68,6 +68,7 @@ class _Lowering:
         self._fills: list[tuple[Tensor, Array]] = []
         self._checks: list[IndexCheck] = []
         self._constants: dict[Tensor, Array] = {}
+        self._packed: dict[tuple[layers.Dense, Tensor], tuple[Tensor, list[Launch]]] = {}
         self._stand_ins: dict[Tensor, Tensor] = {}
         self._lifetimes: dict[Tensor, tuple[int, int]] = {}
 
@@ -123,7 +124,8 @@ class _Lowering:
                 return self._movement(layer)
             case layers.Conv() | layers.MatMul():
                 x, weights, *bias = inputs
-                packed, launches = packing.pack(op, weights)
+                packed, launches = self._packed.get((op, weights)) or packing.pack(op, weights)
+                self._packed[op, weights] = packed, []  # layers may share weights
                 if isinstance(op, layers.MatMul):
                     return launches + dense.matmul(op, x, packed, bias, sink)
                 if packing.is_depthwise(op, weights):

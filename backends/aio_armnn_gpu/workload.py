@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -19,11 +20,14 @@ from aio_armnn.profiling import Trace
 from aio_armnn.tensor import INT64
 from aio_armnn.workers import Call, shared_workers
 from aio_armnn_gpu.device import ALIGNMENT, Block, Device, Region
-from aio_armnn_gpu.dispatcher import Lane, Pace
+from aio_armnn_gpu.dispatcher import COMPLETE, Lane, Pace
 from aio_armnn_gpu.launcher import LaunchList, native_loop
 from aio_armnn_gpu.lowering import MOST_VALUES, Program
 from aio_armnn_gpu.memory import DeviceHandle, read
 
+# How many calls of one priority run a segment at once. Two fill the gaps between each other's kernels. More
+# would all finish together, and leave the device idle while the CPU runs their next stage.
+_ABREAST = 2
 _REPORT = 16  # bytes: whether an index was bad, and which
 
 
@@ -67,6 +71,7 @@ class _Binding(NamedTuple):
 class _Pending:
     """What is left to look at when one call's kernels have finished."""
 
+    level: int
     trace: Trace | None
     reports: list[Region] = field(default_factory=list)
     timed: list[tuple[str, tuple[int, cl.Event]]] = field(default_factory=list)
@@ -88,6 +93,7 @@ class GpuWorkload(Workload):
         offsets, self._scratch_bytes = lay_out(lengths, program.neighbours, ALIGNMENT)
         self._places = dict(zip(program.scratch, zip(offsets, lengths, strict=True), strict=True))
         self._pace = Pace()
+        self._latest: defaultdict[int, deque[cl.Event]] = defaultdict(partial(deque, maxlen=_ABREAST))
         super().__init__(descriptor)
 
     def validate(self, descriptor: QueueDescriptor | WorkingMemDescriptor) -> None:
@@ -113,7 +119,7 @@ class GpuWorkload(Workload):
         others = {handle.lane for handle in handles} - {lane}
         for other in others:
             await other.finish(_mark, call, Pace())
-        pending = _Pending(call.trace)
+        pending = _Pending(call.level, call.trace)
         lane.submit(partial(self._enqueue, lane, handles, pending), call, partial(self._conclude, pending))
         if others or memory.call is None or self._debug is not None:
             await lane.finish(_mark, call, self._pace)
@@ -132,7 +138,10 @@ class GpuWorkload(Workload):
             binding = lane.bindings[self] = self._bind(lane, handles)
         reports = pending.reports = [binding.regions[check.report] for check in self._program.checks]
         fills = [(binding.regions[tensor], value) for tensor, value in self._program.fills]
+        latest = self._latest[pending.level]
         try:
+            if len(latest) == _ABREAST and latest[0].command_execution_status > COMPLETE:
+                cl.enqueue_barrier(queue, wait_for=[latest[0]])
             for region, value in (*fills, *((report, np.zeros(1, INT64)) for report in reports)):
                 cl.enqueue_fill_buffer(queue, region.buffer, value, region.offset, region.nbytes)
             if pending.trace is None:
@@ -143,6 +152,7 @@ class GpuWorkload(Workload):
                 read(report, queue, events)
         finally:
             _mark(queue, events)
+        latest.append(events[-1])
 
     def _bind(self, lane: Lane, handles: list[DeviceHandle]) -> _Binding:
         program, sizes = self._program, self._sizes

@@ -14,24 +14,28 @@ class Brake:
 
     def __init__(self, device, monkeypatch):
         self._device, self._event, self._lock = device, None, threading.Lock()
+        self._applies = False
         self.queues = []  # one entry for each segment that was held
         enqueue = LaunchList.enqueue
 
         def held(launches, queue):
             with self._lock:
-                if self._event is not None:
+                if self._applies:
                     cl.enqueue_barrier(queue, wait_for=[self._event])
                 enqueue(launches, queue)
-                self.queues += [] if self._event is None else [queue]
+                self.queues += [queue] if self._applies else []
 
         monkeypatch.setattr(LaunchList, "enqueue", held)
 
     def apply(self):
-        self._event = cl.UserEvent(self._device.context)
+        self._event, self._applies = cl.UserEvent(self._device.context), True
+
+    def spare_later_ones(self):
+        self._applies = False
 
     def release(self):
         with self._lock:
-            event, self._event = self._event, None
+            event, self._event, self._applies = self._event, None, False
         if event is not None:
             event.set_status(cl.command_execution_status.COMPLETE)
 

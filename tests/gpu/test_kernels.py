@@ -3,6 +3,7 @@
 # ruff: noqa: E501
 
 import asyncio
+import math
 
 import numpy as np
 import pytest
@@ -69,20 +70,23 @@ def test_rank_takes_no_kernel():
 
 @pytest.mark.parametrize("tiles", [Tiling(8, 2, 8, 1), Tiling(4, 1, 2, 1), Tiling(4, 1, 4, 32)], ids=str)
 @pytest.mark.parametrize(
-    "name", ["conv_3x3-float32", "conv_grouped-uint8", "chain_basic_block-int8", "matmul_attention-float32"]
+    "name",
+    ["conv_wide_3x3-float32", "conv_grouped-uint8", "chain_basic_block-int8", "matmul_attention-float32"],
 )
 def test_each_tiling_matches_the_reference(name, tiles, runtime, gpu, monkeypatch):
-    monkeypatch.setattr(tiling, "choose", lambda *_: tiles)
+    monkeypatch.setattr(
+        tiling, "choose", lambda *sizes: tiles._replace(slices=math.gcd(tiles.slices, sizes[-1]))
+    )
     check(NAMED[name], runtime, ["GpuFsa"])
 
 
 def test_an_open_batch_changes_its_tiling_without_a_build(runtime, gpu, monkeypatch):
-    net = table("float32", wide=lambda s: s.cv(s.x("n", 16, 16, 32), 64, 1))[0].network()
+    net = table("float32", wide=lambda s: s.cv(s.x("n", 16, 16, 128), 256, 1))[0].network()
     assert len(launches(net, GpuFsa())) == 2
     model = runtime.load_blocking(net, backends=["GpuFsa"])
     monkeypatch.setattr(gpu, "build", None)
     for batch in (1, 7, 8, 9):
-        inputs = {"x0": net.normal(batch, 16, 16, 32)}
+        inputs = {"x0": net.normal(batch, 16, 16, 128)}
         assert_matches(model.execute_blocking(inputs), reference(net, inputs, {"n": batch}))
 
 

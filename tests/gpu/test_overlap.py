@@ -49,6 +49,22 @@ async def test_later_calls_pass_through_the_cpu_stage_and_reach_the_gpu_meanwhil
         assert_array_equal(outputs["y"], chained(values(number), 3))
 
 
+async def test_two_calls_run_a_segment_at_once_and_a_third_follows_the_first(runtime, brake):
+    model = await runtime.load(chain("GpuFsa"), backends=["GpuFsa"])
+    brake.apply()
+    first = asyncio.create_task(model.execute(values(1)))
+    await brake.holds(1)
+    brake.spare_later_ones()
+    await model.execute(values(2))
+    third = asyncio.create_task(model.execute(values(3)))
+    await asyncio.sleep(0)
+    await model.execute(values(4), priority="high")
+    assert not first.done() and not third.done()
+    brake.release()
+    for number, outputs in zip((1, 3), await asyncio.gather(first, third), strict=True):
+        assert_array_equal(outputs["y"], chained(values(number), 1))
+
+
 async def test_a_thousand_waiting_calls_add_no_threads_and_few_queues(runtime, brake):
     model = await runtime.load(chain("GpuFsa"), backends=["GpuFsa"])
     await model.execute(values(0))

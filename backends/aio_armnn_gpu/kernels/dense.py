@@ -1,5 +1,6 @@
 """Convolution and matrix multiplication, as one register-tiled product that reads windows in place."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -72,7 +73,8 @@ def matmul(op: MatMul, x: Tensor, weights: Tensor, bias: Sequence[Tensor], sink:
 
 def _launches(product: Product, sink: Sink) -> list[Launch]:
     count = dims.product(product.batch)
-    choices = variants(product.rows * count, product.columns, product.depth // product.run)
+    taps = 1 if product.window is None else math.prod(product.window.size)
+    choices = variants(product.rows * count, product.columns, taps, product.depth // product.run)
     launches = [(_Writer(product, tiling, sink).write(), factor) for tiling, factor in choices]
     return [launch._replace(groups=launch.groups * factor) for launch, factor in launches]
 
@@ -141,7 +143,7 @@ class _Writer:
         with slider.taps() as (tap, distances):
             with kernel.loop("r", count, unroll="ALL"):
                 inside, offset = slider.locate([f"corners[r][{axis}]" for axis in axes], distances)
-                kernel.add(f"inside[r] = {inside};", f"starts[r] = {offset};")
+                kernel.add(f"inside[r] = {inside};", f"starts[r] = inside[r] ? {offset} : 0;")
             yield tap, "inside[r]"
 
     def _accumulate(self) -> None:
@@ -156,13 +158,13 @@ class _Writer:
         kernel.add(f"{self.vector} sums[{tiling.rows}][{tiling.vectors}];")
         with self._each_sum():
             kernel.add("sums[r][c] = 0;")
-        with (
-            self._taps() as (tap, inside),
-            kernel.loop("k", depth, f"slice * {run}", f"{self.slices} * {run}", unroll="SOME"),
-        ):
+        # With one count for all threads and no branch inside, the loads of several steps go out together.
+        steps = kernel.size(product.depth // run // tiling.slices)
+        with self._taps() as (tap, inside), kernel.loop("step", steps, unroll="SOME"):
+            kernel.add(f"const int k = (step * {self.slices} + slice) * {run};")
             kernel.add(f"{values} a[{tiling.rows}];", f"{self.vector} b[{tiling.vectors}][{run}];")
             with kernel.loop("r", tiling.rows, unroll="ALL"):
-                value = widened(x, f"{x_start} + starts[r] + k", run, dtype) + zero
+                value = kernel.let(widened(x, f"{x_start} + starts[r] + k", run, dtype) + zero, values)
                 kernel.add(f"a[r] = {inside} ? {value} : ({values})0;" if inside else f"a[r] = {value};")
             with kernel.loop("c", tiling.vectors, unroll="ALL"), kernel.loop("j", run, unroll="ALL"):
                 column = f"min(column + c * {self.across} * {WIDTH}, {self.pitch} - {WIDTH})"
