@@ -14,18 +14,22 @@ class Variable:
     """A value that changes. LLVM keeps it in a register."""
 
     def __init__(self, function: Function, initial: Value) -> None:
+        # LLVM takes vectors of other lengths apart, lane by lane, wherever control flow joins.
+        lanes = initial.type.lanes
         self._function, self._type = function, initial.type
-        self._slot = function.reserve(str(initial.type))
+        self._held = Type(initial.dtype, lanes and 1 << (lanes - 1).bit_length())
+        self._slot = function.reserve(str(self._held))
         self.value = initial
 
     @property
     def value(self) -> Value:
-        return self._function.emit(self._type, f"load {self._type}, ptr {self._slot}")
+        held = self._function.emit(self._held, f"load {self._held}, ptr {self._slot}")
+        return held.resized(self._type.lanes or 1)
 
     @value.setter
     def value(self, value: Operand) -> None:
         given = value if isinstance(value, Value) else self._function.constant(value, self._type)
-        self._function.write(f"store {given}, ptr {self._slot}")
+        self._function.write(f"store {given.resized(self._held.lanes or 1, repeat=False)}, ptr {self._slot}")
 
 
 class Function:

@@ -195,14 +195,14 @@ class Value:
         """Pick lanes of this vector followed by `other`. Lane -1 is any."""
         if other is None and list(lanes) == list(range(self.lanes)):
             return self
-        mask = ", ".join(f"i32 {max(lane, 0)}" for lane in lanes)
+        mask = ", ".join(f"i32 {lane if lane >= 0 else 'undef'}" for lane in lanes)
         second = f"{self.type} poison" if other is None else other
         text = f"shufflevector {self}, {second}, {Type(INT32, len(lanes))} <{mask}>"
         return self.function.emit(Type(self.dtype, len(lanes)), text)
 
-    def resized(self, lanes: int) -> Value:
-        """The first lanes, or the vector repeated to fill more."""
-        return self.shuffle([lane % self.lanes for lane in range(lanes)])
+    def resized(self, lanes: int, *, repeat: bool = True) -> Value:
+        """The first lanes, or the vector followed by repeats of itself or else by anything."""
+        return self.shuffle([n % self.lanes if repeat or n < self.lanes else -1 for n in range(lanes)])
 
     def split(self, lanes: int) -> list[Value]:
         return [self.shuffle(range(start, start + lanes)) for start in range(0, self.lanes, lanes)]

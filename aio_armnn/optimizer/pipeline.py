@@ -13,6 +13,7 @@ from aio_armnn.optimizer.flatten import fold_flattened_transposes
 from aio_armnn.optimizer.fusion import fuse
 from aio_armnn.optimizer.layout import propagate_layouts
 from aio_armnn.optimizer.narrowing import narrow_early
+from aio_armnn.optimizer.norms import recognise_norms
 from aio_armnn.optimizer.outputs import deliver_outputs
 from aio_armnn.optimizer.padding import fold_pads
 from aio_armnn.optimizer.partition import partition
@@ -27,6 +28,7 @@ _PASSES = (
     propagate_layouts,
     simplify,
     fold_flattened_transposes,
+    recognise_norms,
     fold_affine,
     fold_pads,
     narrow_early,

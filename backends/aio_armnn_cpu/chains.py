@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from aio_armnn import dims
-from aio_armnn.graph import Graph, Layer, Tensor
-from aio_armnn_cpu.assembly import Assembly
+from aio_armnn.graph import Graph, Layer
 from aio_armnn_cpu.buffers import Buffer
 from aio_armnn_cpu.codegen.streams import Result
 from aio_armnn_cpu.dense import ConstantWeights, DenseLayer
 from aio_armnn_cpu.kernels import chain
+from aio_armnn_cpu.kernels.product import Stage
 from aio_armnn_cpu.target import Target
+
+if TYPE_CHECKING:
+    from aio_armnn_cpu.lowering import Lowering
 
 _FEWEST_PIXELS = 12  # along each axis: shorter rows waste tiles, and fewer leave threads idle
 _STACK_BYTES = 384 << 10
@@ -30,26 +34,18 @@ class Chain:
     def layers(self) -> list[Layer]:
         return [layer for layer in (self.head, self.middle, self.tail) if layer is not None]
 
-    def lower(
-        self,
-        assembly: Assembly,
-        dense: Mapping[Layer, DenseLayer],
-        x: Buffer,
-        output: Buffer,
-        read: Callable[[Tensor], Buffer],
-    ) -> None:
-        """From `x`, stored as the first layer wishes, to `output`. `read` gives the epilogues' operands."""
+    def lower(self, lowering: Lowering) -> None:
+        assembly, dense, read = lowering.assembly, lowering.dense_layers, lowering.rows
+        x, output = lowering.data(self.layers[0]), lowering.output(self.layers[-1].output)
 
         def result(layer: Layer, buffer: Buffer) -> Result:
             return Result.of(layer.parts.epilogue, list(map(read, layer.parts.operands)), buffer)
 
-        def stage(layer: Layer, source: Buffer, destination: Buffer) -> chain.Stage:
+        def stage(layer: Layer, source: Buffer, destination: Buffer) -> Stage:
             convolution = dense[layer]
             assert isinstance(convolution, ConstantWeights)
             width = dims.fixed(destination.shape[1:])[1]
-            return chain.Stage(
-                *convolution.multiplication(assembly, source, result(layer, destination), width)
-            )
+            return convolution.multiplication(assembly, source, result(layer, destination), width)
 
         middle, head, tail = dense[self.middle], None, None
         assert isinstance(middle, ConstantWeights)
@@ -62,8 +58,7 @@ class Chain:
         chain.chain(assembly, head, middle.filtering(x, result(self.middle, output)), tail)
 
 
-def find(graph: Graph, dense: Mapping[Layer, DenseLayer], target: Target) -> dict[Layer, Chain]:
-    """The chain of each layer that is in one."""
+def find(graph: Graph, dense: Mapping[Layer, DenseLayer], target: Target) -> list[Chain]:
     convolutions = {
         layer: convolution
         for layer, convolution in dense.items()
@@ -81,9 +76,10 @@ def find(graph: Graph, dense: Mapping[Layer, DenseLayer], target: Target) -> dic
         return alone and different and first.output not in second.inputs[1:]
 
     def cached(layer: Layer, rows: int) -> int:
-        """The bytes of the layer's weights and of so many rows of its input."""
+        """The bytes of the layer's weights and of so many rows of its input, with their halo."""
         convolution = convolutions[layer]
-        row = dims.fixed((dims.product(layer.inputs[0].shape[2:]),))[0]
+        width, channels, *sides = dims.fixed((*layer.inputs[0].shape[2:], *convolution.padding[1]))
+        row = (width + 2 * max(sides)) * channels
         return (convolution.matrix.size + rows * row) * convolution.dot.data.itemsize
 
     for middle, convolution in convolutions.items():
@@ -106,4 +102,4 @@ def find(graph: Graph, dense: Mapping[Layer, DenseLayer], target: Target) -> dic
         if head or tail:
             found = Chain(head, middle, tail)
             chains.update(dict.fromkeys(found.layers, found))
-    return chains
+    return list(dict.fromkeys(chains.values()))

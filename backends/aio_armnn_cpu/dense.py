@@ -24,7 +24,7 @@ from aio_armnn_cpu.kernels import winograd
 from aio_armnn_cpu.kernels.depthwise import Depthwise, depthwise
 from aio_armnn_cpu.kernels.elementwise import copy, elementwise
 from aio_armnn_cpu.kernels.panels import GivenPanels, PackedPanels
-from aio_armnn_cpu.kernels.product import Product, Tile, choose_tile, product
+from aio_armnn_cpu.kernels.product import Product, Stage, choose_tile, product
 from aio_armnn_cpu.target import Target
 
 _MOST_TAPS = 81  # the depthwise kernel is unrolled
@@ -99,7 +99,7 @@ class ConstantWeights(DenseLayer):
             wide = INT32 if values.itemsize <= 2 else INT64
             self.matrix = np.subtract(self.matrix, np.array(self.op.weight_zeros)[:, None], dtype=wide)
         self.dot = dot.choose(target, self.x.dtype, self.matrix, may_centre=self.groups == 1)
-        one_each = values.shape[-1] == 1 and self.groups == len(values) > 1
+        one_each = self.weights.shape[-1] == 1 and self.groups == len(values) > 1
         self.is_depthwise = one_each and self.matrix.shape[1] <= _MOST_TAPS
         self.form = None
         # An odd run would read one value too many, and that could be a NaN.
@@ -107,11 +107,13 @@ class ConstantWeights(DenseLayer):
         fast = dot.for_fast_math(target) if halves else None
         # Integers grow to 4 times the inputs, 9 times the weights and 4 times the sums.
         fits = self.x.dtype.kind == "f" or (
-            self.x.dtype.itemsize == values.itemsize == 1 and self.run < 2**11
+            self.x.dtype.itemsize == values.itemsize == 1 and dims.below(self.run, 2**11)
         )
         if self.window is not None and self.groups == 1 and fits and not (fast and fast.matrix):
             shape = (self.x.shape[0], *self.window.output(self.x.shape), len(values))
-            self.form = winograd.choose(self.window, shape, values.shape[-1], self.dot, target)
+            self.form = winograd.choose(
+                self.window, shape, dims.fixed(self.weights.shape)[-1], self.dot, target
+            )
             if self.form is not None:
                 ends = zip(self.padding, shape[1:3], strict=True)
                 self.padding = tuple((a, b + self.form.overhang(size)) for (a, b), size in ends)
@@ -165,7 +167,7 @@ class ConstantWeights(DenseLayer):
         result: Result,
         span: int | None = None,
         instruction: Dot | None = None,
-    ) -> tuple[Product, PackedPanels, Tile]:
+    ) -> Stage:
         """Tiles start afresh every `span` rows, if that is given."""
         weights, job = (
             self.matrix,
@@ -176,7 +178,7 @@ class ConstantWeights(DenseLayer):
             job = replace(job, excess=excess, row_terms=assembly.temporary((job.rows,), INT32))
         weights = weights.reshape(self.groups, len(weights) // self.groups, job.runs, -1)
         tile = choose_tile(job, assembly.target, span)
-        return job, PackedPanels(assembly, job.dot, tile.vectors, weights, self._bias(x), result), tile
+        return Stage(job, PackedPanels(assembly, job.dot, tile.vectors, weights, self._bias(x), result), tile)
 
 
 def _excess(weights: Array) -> int:
@@ -208,12 +210,7 @@ class GivenWeights(DenseLayer):
         tile = choose_tile(job, assembly.target)
         lanes, columns = tile.vectors * self.dot.lanes(assembly.target), shape[-1] // self.groups
         padded = dims.ceil_div(columns, lanes) * lanes
-        matrices = self._matrices(assembly, read(self.weights), columns, padded)
-        each_row = matrices.view(
-            (*matrices.shape[:-2], 1, *matrices.shape[-2:]),
-            (*matrices.strides[:-2], 0, *matrices.strides[-2:]),
-        )
-        panels = GivenPanels(each_row.broadcast((*shape[:-1], *matrices.shape[-2:])), lanes)
+        panels = self.panels(assembly, read, shape, lanes)
         if padded == columns:
             product(assembly, job, panels, tile)
             return
@@ -223,6 +220,20 @@ class GivenWeights(DenseLayer):
         elementwise(
             assembly, Result(result.formula, tuple(operands), _by_group(result.output, self.groups, columns))
         )
+
+    def panels(
+        self, assembly: Assembly, read: Callable[[Tensor], Buffer], shape: Shape, lanes: int
+    ) -> GivenPanels:
+        """For a result of that shape. The last panel of each group is padded."""
+        columns = shape[-1] // self.groups
+        matrices = self._matrices(
+            assembly, read(self.weights), columns, dims.ceil_div(columns, lanes) * lanes
+        )
+        each_row = matrices.view(
+            (*matrices.shape[:-2], 1, *matrices.shape[-2:]),
+            (*matrices.strides[:-2], 0, *matrices.strides[-2:]),
+        )
+        return GivenPanels(each_row.broadcast((*shape[:-1], *matrices.shape[-2:])), lanes)
 
     def _matrices(self, assembly: Assembly, weights: Buffer, columns: Dim, padded: Dim) -> Buffer:
         """(..., depth, groups * padded), less the zero points, in the type that the kernel reads."""

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from aio_armnn import dims, layers
 from aio_armnn.graph import Graph, Layer, Tensor
-from aio_armnn_cpu import chains, views
+from aio_armnn_cpu import attention, chains, views
 from aio_armnn_cpu.assembly import Assembly
 from aio_armnn_cpu.buffers import Buffer, Region, Storage, arranged
 from aio_armnn_cpu.codegen.streams import Result
@@ -33,12 +33,15 @@ class Lowering:
         self.assembly, self._graph, self.rule = assembly, graph, rule
         self._buffers = dict(outer)
         self._views: dict[Tensor, Buffer] = {}  # tensors that are copied only if a reader insists
-        self._dense = {
+        self.dense_layers = {
             layer: dense_layer(layer.parts, assembly.target)
             for layer in graph.layers
             if isinstance(layer.parts.op, layers.Dense)
         }
-        self._chains = chains.find(graph, self._dense, assembly.target)
+        self._groups: dict[Layer, chains.Chain | attention.Attention] = {}  # layers that share a kernel
+        for find in (chains.find, attention.find):
+            for group in find(graph, self.dense_layers, assembly.target):
+                self._groups.update(dict.fromkeys(group.layers, group))
         # What is only reshaped on its way out is written straight to the output.
         for layer in reversed(graph.layers):
             source = layer.inputs[0] if isinstance(layer.op, layers.Reshape) else None
@@ -48,7 +51,10 @@ class Lowering:
     def run(self) -> None:
         for layer in self._graph.layers:
             self.assembly.layer = layer.name
-            self.rule(self, layer)
+            if (group := self._groups.get(layer)) is None:
+                self.rule(self, layer)
+            elif layer is group.layers[-1]:
+                group.lower(self)
 
     def input(self, tensor: Tensor) -> Buffer:
         """The tensor as `_storage` would have it."""
@@ -129,8 +135,10 @@ class Lowering:
     def _storage(self, tensor: Tensor) -> Storage:
         """What its convolutions wish for, if all who touch the tensor can go along."""
         readers, maker = self._graph.consumers[tensor], self._graph.producers[tensor].parts.op
-        wishes = [self._dense[r].wish for r in readers if r in self._dense and r.inputs[0] is tensor]
-        as_weights = any(r in self._dense and tensor in r.parts.inputs[1:] for r in readers)
+        wishes = [
+            self.dense_layers[r].wish for r in readers if r in self.dense_layers and r.inputs[0] is tensor
+        ]
+        as_weights = any(r in self.dense_layers and tensor in r.parts.inputs[1:] for r in readers)
         flexible = not as_weights and all(isinstance(reader.parts.op, _FLEXIBLE) for reader in readers)
         if not wishes or not flexible or not isinstance(maker, _FLEXIBLE_MAKERS):
             return Storage(tensor.dtype, overread=True)
@@ -147,15 +155,11 @@ class Lowering:
         return staged
 
     def dense(self, layer: Layer) -> None:
-        chain = self._chains.get(layer)
-        if chain is None:
-            self._dense[layer].lower(self.assembly, self._data(layer), self.result(layer), self.input)
-        elif layer is chain.layers[-1]:
-            x = self._data(chain.layers[0])
-            chain.lower(self.assembly, self._dense, x, self.output(layer.output), self.rows)
+        self.dense_layers[layer].lower(self.assembly, self.data(layer), self.result(layer), self.input)
 
-    def _data(self, layer: Layer) -> Buffer:
-        dense, x = self._dense[layer], self.view(layer.inputs[0])
+    def data(self, layer: Layer) -> Buffer:
+        """A dense layer's first input, stored as it wishes."""
+        dense, x = self.dense_layers[layer], self.view(layer.inputs[0])
         pointwise = dense.window is None or (set(dense.window.size) == {1} and not dense.wish.halo)
         in_place = pointwise and x.strides[-1] == 1 and x.storage.serves(dense.wish)
         return x if in_place else self.stored_as(layer.inputs[0], dense.wish)

@@ -68,10 +68,15 @@ def available() -> dict[str, Target]:
     return targets
 
 
-def arm(machine: Machine, *caches: int) -> dict[str, Target]:
+def arm(
+    machine: Machine, l1_bytes: int = Target.l1_bytes, l2_bytes: int = Target.l2_bytes
+) -> dict[str, Target]:
     """The forms for aarch64, with `sdot` and without."""
     forms = {"neon-dot": frozenset({"neon", "dotprod"}), "neon": frozenset({"neon"})}
-    return {name: Target(replace(machine, features=form), 16, 32, *caches) for name, form in forms.items()}
+    return {
+        name: Target(replace(machine, features=form), 16, 32, l1_bytes, l2_bytes)
+        for name, form in forms.items()
+    }
 
 
 def choose(name: str | None) -> Target:
@@ -86,7 +91,7 @@ def choose(name: str | None) -> Target:
 def _may_use_tiles() -> bool:
     """Linux saves the matrix unit's registers only for a process that has asked."""
     request = map(ctypes.c_long, (_ARCH_PRCTL, _REQUEST_STATE, _TILE_DATA))
-    return sys.platform == "linux" and ctypes.CDLL(None).syscall(*request) == 0
+    return sys.platform == "linux" and not ctypes.CDLL(None).syscall(*request)
 
 
 def _has_sdot() -> bool:

@@ -8,7 +8,18 @@ def separable(s, x, size=3, **options):
     return s.cv(s.dw(x, size, activation="relu", **options), 19, 1)
 
 
+def attention(s, queries, keys, width, masked=True):
+    scores = s.matmul(s.x(*queries, 7), s.x(*queries[:-1], 7, keys))
+    weights = s.softmax(s.add(s.div(scores, 2.5), s.x(keys)) if masked else scores)
+    return s.matmul(s.elementwise("relu", weights) if masked else weights, s.x(*queries[:-1], keys, width))
+
+
 LARGE_CASES = table(
+    "float32",
+    attention_fixed=lambda s: attention(s, (2, 3, 37), 41, 48),
+    attention_open=lambda s: attention(s, ("n", 2, "t"), "h", 32),
+    attention_one_row=lambda s: attention(s, (1,), 70, 16, masked=False),
+) + table(
     ALL,
     ring_residual=lambda s: bottleneck(s, s.x("n", 29, 13, 12), 70),
     ring_strided=lambda s: bottleneck(s, s.x(2, 27, 30, 5), 24, strides=2),

@@ -149,7 +149,7 @@ class Epilogue:
 
     @staticmethod
     def _read(stream: Stream, places: Sequence[Place], order: Sequence[int]) -> Value:
-        return concat([stream.read(place) for place in places]).shuffle(order)
+        return concat([stream.read(place) for place in places]).shuffle([max(lane, 0) for lane in order])
 
     def finish(
         self,

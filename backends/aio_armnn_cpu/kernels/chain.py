@@ -7,8 +7,6 @@ above its first.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from aio_armnn import dims
 from aio_armnn.native import Index, Pointer, Type
 from aio_armnn.tensor import DType
@@ -16,18 +14,10 @@ from aio_armnn_cpu.assembly import Assembly
 from aio_armnn_cpu.buffers import SLACK, Buffer, Region, Storage
 from aio_armnn_cpu.codegen.kernel import Kernel
 from aio_armnn_cpu.kernels.depthwise import Depthwise, Filters, choose_tile, compute_row
-from aio_armnn_cpu.kernels.panels import Panels
-from aio_armnn_cpu.kernels.product import Product, Tile, compute_tiles, sum_rows
+from aio_armnn_cpu.kernels.product import Stage, compute_tiles, sum_rows
 
 _RING, _ROW = Region("stack", 0), Region("stack", 1)
 _ROWS_A_CHUNK = 28  # so that the rows computed twice are few
-
-
-@dataclass(frozen=True)
-class Stage:
-    job: Product
-    panels: Panels
-    tile: Tile
 
 
 def ring(shape: dims.Shape, dtype: DType, storage: Storage) -> Buffer:
@@ -51,7 +41,7 @@ def chain(assembly: Assembly, head: Stage | None, middle: Depthwise, tail: Stage
         if tail is not None:
             k.bound[_ROW] = _reserve(k, middle.result.output.storage, _row_size(middle.result.output))
         with k.units() as number:
-            compute_row(k, middle, filters, number, rows_above and rows_above.advance(number))
+            compute_row(k, middle, filters, number, rows_above.advance(number) if rows_above else None)
             if tail is not None:
                 _multiply_row(k, tail, number)
 

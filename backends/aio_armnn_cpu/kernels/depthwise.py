@@ -89,7 +89,7 @@ def _interleaved_order(lanes: int, group: int) -> list[int]:
 
 def choose_tile(job: Depthwise, target: Target) -> Tile:
     lanes = job.dot.lanes(target) * job.dot.group
-    channels, lines, positions = job.weights.shape
+    channels, lines, positions = map(int, job.weights.shape)
     width = job.result.output.shape[-2]
     stride = job.window.strides[-1]
     products = len(_tap_groups(lines, positions, job.dot.group)) * job.dot.group
@@ -136,8 +136,8 @@ class Filters:
         channels, lines, positions = job.weights.shape
         self.tile = tile
         self.groups = _tap_groups(lines, positions, job.dot.group)
-        self.width = min(tile.channels, channels)
-        self.blocks = math.ceil(channels / self.width)
+        self.width: int = min(tile.channels, channels)
+        self.blocks: int = math.ceil(channels / self.width)
         piece, channel = np.divmod(
             _interleaved_order(tile.channels * tile.pieces, job.dot.group), tile.channels
         )

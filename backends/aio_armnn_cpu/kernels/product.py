@@ -67,11 +67,19 @@ class Tile(NamedTuple):
     on_matrix_unit: bool = False
 
 
+class Stage(NamedTuple):
+    """A product that is ready to be computed, alone or as a part of a larger kernel."""
+
+    job: Product
+    panels: Panels
+    tile: Tile
+
+
 def typical(size: Dim) -> int:
     return size if isinstance(size, int) else 128
 
 
-def choose_tile(job: Product, target: Target, span: int | None = None) -> Tile:
+def choose_tile(job: Product, target: Target, span: int | None = None, whole_panels: bool = False) -> Tile:
     """The tile with the fewest estimated cycles for each row, and with that span if one is given."""
     dot, shape = job.dot, job.result.output.shape
     columns = typical(shape[-1] // job.groups)
@@ -93,7 +101,7 @@ def choose_tile(job: Product, target: Target, span: int | None = None) -> Tile:
             layout = _layout(job, tile)
             loads = layout.stacked * layout.rows + vectors * layout.steps
             step = max(layout.stacked * vectors * matrix_unit.ROWS, loads)
-            whole = job.runs * typical(job.steps) / layout.steps * step + sums * 3 + addresses + 100
+            whole = job.runs * typical(job.steps) / layout.steps * step + sums * 3 + addresses + 200
         share = math.ceil(span / rows) / span if isinstance(span, int) else 1.1 / rows
         return whole * share * math.ceil(needed / vectors)
 
@@ -109,6 +117,7 @@ def choose_tile(job: Product, target: Target, span: int | None = None) -> Tile:
         and not dims.below(span, rows)
         and (rows <= 8 or not scattered(row_axes[0], span))
         and (vectors * dot.lanes(target) <= columns or vectors == needed)
+        and not (whole_panels and needed % vectors)
     ]
     tiles += [
         Tile(rows, vectors, span, on_matrix_unit=True)
@@ -137,7 +146,7 @@ def product(
     job: Product,
     panels: Panels,
     tile: Tile,
-    few: tuple[Product, Panels, Tile] | None = None,
+    few: Stage | None = None,
 ) -> None:
     """`few` is a better way, if there is one, for a call with fewer rows than a tile."""
     if job.row_terms is not None:
@@ -166,7 +175,7 @@ def _launch(assembly: Assembly, job: Product, panels: Panels, tile: Tile, tiles:
     few_rows = tile.rows == 1 or dims.below(tiles, 4)
     if weight_bytes <= (target.l1_bytes // 2 if few_rows or job.shared_rows else target.l2_bytes // 4):
         with assembly.kernel(tiles, cost, _block(job, tile, target.l1_bytes // 2)) as k:
-            compute_tiles(k, job, panels, tile, k.begin, k.end, partial(_first_row, k, tile))
+            compute_tiles(k, job, panels, tile, k.begin, k.end, partial(first_row, k, tile))
         return
     room = target.l1_bytes // 2 if weight_bytes <= target.l2_bytes // 2 else target.l2_bytes // 3
     matrices = dims.product(job.result.output.shape[: job.shared_rows])
@@ -174,7 +183,7 @@ def _launch(assembly: Assembly, job: Product, panels: Panels, tile: Tile, tiles:
     with assembly.kernel(blocks * panels.count, cost) as k, prepared(k, job, tile), k.units() as unit:
         part, panel = k.divide(unit, panels.count)
         first, last = (edge * k.argument(tiles) // k.argument(blocks) for edge in (part, part + 1))
-        _compute_panel(k, job, panels, tile, first, last, partial(_first_row, k, tile), panel)
+        _compute_panel(k, job, panels, tile, first, last, partial(first_row, k, tile), panel)
 
 
 def compute_tiles(
@@ -213,7 +222,7 @@ def _compute_panel(
         compute_tile(k, job, panels, tile, row_of(number), panel, (ahead, pace) if panels.following else None)
 
 
-def _first_row(k: Kernel, tile: Tile, number: Index) -> Index:
+def first_row(k: Kernel, tile: Tile, number: Index) -> Index:
     if tile.span % tile.rows == 0:
         return number * tile.rows
     span, inside = k.divide(number, dims.ceil_div(tile.span, tile.rows))

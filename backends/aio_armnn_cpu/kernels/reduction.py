@@ -151,13 +151,8 @@ def softmax(assembly: Assembly, op: Softmax, source: Buffer, result: Result) -> 
     vector = assembly.target.lanes
     cost = dims.product(shape) * 24 // vector
     if columns == 1:
-        width = fold_width(count, vector) if isinstance(count, int) else _VECTORS * vector
         with assembly.kernel(rows, cost) as k, k.units() as row:
-
-            def along_row() -> Iterator[Place]:
-                return (Place(row, column, lanes) for column, lanes in k.strips(count, width))
-
-            _softmax(k, op, source, result, op.axis, along_row, width, fold=True)
+            softmax_row(k, op, source, result, row)
         return
     with assembly.kernel(rows, cost) as k, k.units() as row:
         for column, lanes in k.strips(columns, vector):
@@ -167,6 +162,16 @@ def softmax(assembly: Assembly, op: Softmax, source: Buffer, result: Result) -> 
                     yield Place(row * k.size(count) + number, column, lanes)
 
             _softmax(k, op, source, result, op.axis + 1, down_column, lanes, fold=False)
+
+
+def softmax_row(k: Kernel, op: Softmax, source: Buffer, result: Result, row: Index) -> None:
+    count = source.shape[op.axis]
+    width = fold_width(count, k.target.lanes) if isinstance(count, int) else max(32, 2 * k.target.lanes)
+
+    def along_row() -> Iterator[Place]:
+        return (Place(row, column, lanes) for column, lanes in k.strips(count, width))
+
+    _softmax(k, op, source, result, op.axis, along_row, width, fold=True)
 
 
 def _softmax(

@@ -151,7 +151,7 @@ def convolve(
 
 
 def _planes(assembly: Assembly, points: int, squares: Dim, channels: int, dtype: np.dtype) -> Buffer:
-    """(points, squares, channels), with planes an odd number of cache lines apart, so that they share no set."""
+    """(points, squares, channels). Planes are an odd number of cache lines apart, to spread over sets."""
     line = 64 // dtype.itemsize
     pitch = (dims.ceil_div(squares * channels, 2 * line) * 2 + 1) * line
     return assembly.temporary((points, pitch), dtype).view((points, squares, channels), (pitch, channels, 1))
