@@ -70,11 +70,9 @@ class Dot:
         """How an input of this type and zero point is stored for the instruction."""
         if self.total.kind == "f":
             return Storage(self.data)
-        shift = (
-            int(np.iinfo(self.data).min - np.iinfo(dtype).min)
-            if self.data.itemsize == dtype.itemsize
-            else -zero
-        )
+        # Less its zero point, a value needs one more bit. Sums of 64-bit ones wrap in any case.
+        tight = self.data.itemsize == dtype.itemsize < 8
+        shift = int(np.iinfo(self.data).min - np.iinfo(dtype).min) if tight else -zero
         return Storage(self.data, shift, fill=zero + shift)
 
 

@@ -29,7 +29,7 @@ class Narrow(ABC):
 
     @abstractmethod
     def widened(self) -> Value:
-        """As int32."""
+        """As int32, unless its own type is as wide."""
 
     @abstractmethod
     def stored(self, storage: Storage, order: Sequence[int]) -> Value:
@@ -47,7 +47,7 @@ class Shifted(Narrow):
     shift: int = 0
 
     def widened(self) -> Value:
-        return self.value.cast(INT32) - self.shift
+        return self.value.cast(INT32 if self.dtype.itemsize < 4 else self.dtype) - self.shift
 
     def stored(self, storage: Storage, order: Sequence[int]) -> Value:
         return in_order(self.value.cast(storage.dtype) + (storage.shift - self.shift), order)
