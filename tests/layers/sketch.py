@@ -41,11 +41,11 @@ class Sketch(Network):
         return self.input(name, shape, dtype, quantization)
 
     def x(self, *shape):
-        scale = self.scale(3)
+        scale, kind = self.scale(3), self.kind
 
         def fill(size):
             real = self.rng.standard_normal(size)
-            return real if scale is None else scale.quantize(real, self.kind)
+            return real if scale is None else scale.quantize(real, kind)
 
         return self.given(shape, self.kind, fill, scale)
 
