@@ -6,7 +6,7 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from aio_armnn.native.values import WORD, Index, Operand, Pointer, Type, Value
+from aio_armnn.native.values import WORD, Index, Operand, Pointer, Type, Value, even_lanes
 from aio_armnn.tensor import INT64, Array, DType
 
 
@@ -14,10 +14,9 @@ class Variable:
     """A value that changes. LLVM keeps it in a register."""
 
     def __init__(self, function: Function, initial: Value) -> None:
-        # LLVM takes vectors of other lengths apart, lane by lane, wherever control flow joins.
         lanes = initial.type.lanes
         self._function, self._type = function, initial.type
-        self._held = Type(initial.dtype, lanes and 1 << (lanes - 1).bit_length())
+        self._held = Type(initial.dtype, lanes and even_lanes(lanes))
         self._slot = function.reserve(str(self._held))
         self.value = initial
 

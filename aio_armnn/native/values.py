@@ -223,6 +223,11 @@ Index: TypeAlias = int | Value
 Operand: TypeAlias = float | Value
 
 
+def even_lanes(lanes: int) -> int:
+    """The next power of two. LLVM compares other lengths, and carries them through branches, lane by lane."""
+    return 1 << (lanes - 1).bit_length()
+
+
 def concat(vectors: Sequence[Value]) -> Value:
     if len(vectors) == 1:
         return vectors[0]

@@ -13,7 +13,7 @@ from aio_armnn import dims
 from aio_armnn.dims import Dim
 from aio_armnn.expressions import Expr, Formula
 from aio_armnn.native import Index, Pointer, Value
-from aio_armnn.native.values import concat
+from aio_armnn.native.values import concat, even_lanes
 from aio_armnn.tensor import FLOAT32, DType
 from aio_armnn_cpu.buffers import Buffer, merged
 from aio_armnn_cpu.codegen import bfloat16
@@ -163,6 +163,9 @@ class Epilogue:
         Without a value, the formula reads its operands only.
         """
         order = range(sum(place.lanes for place in places)) if order is None else order
+        if not isinstance(value, Narrow) and len(order) % self._k.target.lanes and not shared:
+            order = [*order, *[-1] * (even_lanes(len(order)) - len(order))]
+            value = None if value is None else value.resized(len(order))
         arguments = [] if value is None else [value]
         for number, stream in enumerate(self._operands):
             known = (shared or {}).get(number)

@@ -10,6 +10,7 @@ from aio_armnn.dims import Dim
 from aio_armnn.layers import Pool, Reduce, Softmax
 from aio_armnn.layers.reduction import mean_type
 from aio_armnn.native import Index, Type, Value
+from aio_armnn.native.values import even_lanes
 from aio_armnn.tensor import DType
 from aio_armnn_cpu.assembly import Assembly
 from aio_armnn_cpu.buffers import Buffer, Storage, merged
@@ -27,7 +28,8 @@ class Total:
     def __init__(self, k: Kernel, op: Reduce, dtype: DType, lanes: int) -> None:
         self._reduction, self._input = op.reduction, dtype
         self.dtype = op.total_type(dtype)
-        self._start = k.constant(op.start(dtype), Type(self.dtype, lanes))
+        self._lanes = lanes
+        self._start = k.constant(op.start(dtype), Type(self.dtype, even_lanes(lanes)))
         self._variable = k.variable(self._start)
 
     def _join(self, a: Value, b: Value) -> Value:
@@ -39,7 +41,9 @@ class Total:
         """`x` may have fewer lanes."""
         value = (x.widened() if isinstance(x, Narrow) else x).cast(self.dtype)
         lanes = self._start.lanes
-        if value.lanes < lanes:
+        if value.lanes == self._lanes:
+            value = value.resized(lanes, repeat=False)
+        else:
             value = value.resized(lanes).shuffle(
                 [*range(value.lanes), *range(lanes + value.lanes, 2 * lanes)], self._start
             )
@@ -47,7 +51,7 @@ class Total:
 
     def result(self, count: Index, fold: bool = False) -> Value:
         """With `fold`, the lanes, a power of two, are joined into one."""
-        value = self._variable.value
+        value = self._variable.value.resized(self._lanes)
         while fold and value.lanes > 1:
             value = self._join(*value.split(value.lanes // 2))
         if self._reduction != "mean":
