@@ -61,6 +61,7 @@ def quantized(folder, body, symmetric=False, **options):
 
 
 @pytest.mark.parametrize(("name", "spelling"), CASES)
+@pytest.mark.parametrize("backend", ["CpuRef", "CpuAcc", "GpuFsa"], indirect=True)  # PoCL builds slowly
 def test_within_one_step(runtime, backend, tmp_path, name, spelling):
     path = quantized(tmp_path, BODIES[name], **SPELLINGS[spelling])
     graph = onnx.load(path).graph

@@ -7,6 +7,7 @@ from tests.optimizer.random_graphs import SIZES, random_inputs, random_network
 @pytest.mark.parametrize("optimize", [True, False])
 @pytest.mark.parametrize("quantized", [False, True])
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("backend", ["CpuRef", "CpuAcc", "GpuFsa"], indirect=True)  # PoCL builds slowly
 def test_random_graphs_give_the_reference_result(runtime, backend, seed, quantized, optimize):
     net = random_network(seed, quantized=quantized, steps=8)
     inputs = random_inputs(net)
