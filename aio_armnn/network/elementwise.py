@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from aio_armnn.errors import ModelError
 from aio_armnn.expressions import Expr, Formula, Rounding, constant
 from aio_armnn.expressions.functions import FUNCTIONS
-from aio_armnn.expressions.tables import as_lookup, full_table, needs_table
+from aio_armnn.expressions.tables import as_lookup, full_table, needs_table, place_in_table
 from aio_armnn.graph import Tensor
 from aio_armnn.layers import Elementwise, Gather
 from aio_armnn.layers.base import require
@@ -36,15 +36,21 @@ class ElementwiseLayers(Builder):
         formula = Formula.trace(traced, *(x.dtype for x in inputs))
         if needs_table(formula):
             if (lookup := as_lookup(formula)) is None:
-                places = self.formula(lambda v: v.cast(np.uint16).cast(np.int32), *inputs)
-                return self.apply(
-                    Gather(0),
-                    self.constant(full_table(formula), formula.dtype),
-                    places,
-                    quantization=quantization,
-                )
+                return self._from_table(formula, inputs, quantization)
             formula = lookup
         return self.apply(Elementwise(formula), *inputs, quantization=quantization)
+
+    def _from_table(
+        self, formula: Formula, inputs: list[Tensor], quantization: Quantization | None = None
+    ) -> Tensor:
+        table = self.constant(full_table(formula), formula.dtype)
+        return self.apply(Gather(0), table, self.formula(place_in_table, *inputs), quantization=quantization)
+
+    def _reciprocal(self, x: Tensor) -> Tensor:
+        """Of a constant, or of 8 or 16 bits, with no division on a device."""
+        if x.value is not None or x.dtype.itemsize == 1:
+            return self.elementwise("reciprocal", x)
+        return self._from_table(Formula.trace(lambda q: 1 / _real(q, x), x.dtype), [x])
 
     def elementwise(
         self,
@@ -66,6 +72,8 @@ class ElementwiseLayers(Builder):
         like = None if not given else FLOAT32 if _is_real(given[0]) else given[0].dtype
         tensors = [self._whole(self.tensor(x, like)) for x in operands]
         stored = dtype or next((x.dtype for x in tensors if x.quantization), np.int8)
+        if quantization and function is FUNCTIONS["div"] and _has_exact_reciprocal(*tensors):
+            function, tensors = FUNCTIONS["mul"], [tensors[0], self._reciprocal(tensors[1])]
 
         def on_stored(*arguments: Expr) -> Expr:
             real = function(*map(_real, arguments, tensors), **parameters)
@@ -170,6 +178,16 @@ def _named(name: str, operands: int, parameters: dict[str, Any]) -> Callable[...
 def _item(x: Tensor) -> Any:
     assert x.value is not None
     return x.value.ravel()[0]
+
+
+def is_narrow(x: Tensor) -> bool:
+    """Whether it is quantized to 8 or 16 bits with one scale, which layers then compute on exactly."""
+    return x.quantization is not None and x.quantization.axis is None and x.dtype.itemsize <= 2
+
+
+def _has_exact_reciprocal(dividend: Tensor, divisor: Tensor) -> bool:
+    constant_real = divisor.value is not None and (divisor.dtype == FLOAT32 or _is_real(divisor))
+    return is_narrow(divisor) or (is_narrow(dividend) and constant_real)
 
 
 def _is_real(x: Tensor) -> bool:

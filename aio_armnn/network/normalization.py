@@ -4,14 +4,16 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from aio_armnn import dims
-from aio_armnn.expressions import Expr, where
+from aio_armnn.expressions import Expr, repeatable, where
+from aio_armnn.expressions.functions import FUNCTIONS
 from aio_armnn.expressions.trigonometry import log1p
 from aio_armnn.graph import Tensor
-from aio_armnn.layers import Normalize
+from aio_armnn.layers import Normalize, Softmax, Spec
 from aio_armnn.layers.base import require
 from aio_armnn.network.core import TensorLike, as_axis
+from aio_armnn.network.elementwise import is_narrow
 from aio_armnn.network.reduction import ReductionLayers
-from aio_armnn.tensor import FLOAT32, INT64, Quantization
+from aio_armnn.tensor import FLOAT32, INT32, INT64, Quantization
 
 
 def _stored_like(x: Tensor, options: dict[str, Any]) -> dict[str, Any]:
@@ -30,8 +32,32 @@ class NormalizationLayers(ReductionLayers):
         plain = not operands and not options.get("activation") and not options.get("quantization")
         return y if plain else self.elementwise(affine, y, *operands, **options)
 
+    def _normalized_steps(self, x: Tensor, axes: Sequence[int], op: Normalize) -> Tensor:
+        """`op` on narrow values, from sums of integers, so that every backend gives the same bits."""
+        assert x.quantization
+        op.infer(Spec(x.shape, FLOAT32))
+        scale, wide = x.quantization.scale, INT32 if x.dtype.itemsize == 1 else INT64
+
+        def mean(y: Tensor) -> Tensor:
+            return self.reduce("mean", y, axes, keepdims=True)
+
+        # Counting from the step nearest to the mean keeps the variance from cancelling.
+        stored = self.reinterpret(x, None)
+        origin = mean(stored) if op.centred else self.constant(x.quantization.zero_point, FLOAT32)
+        steps = self.formula(lambda q, near: q.cast(wide) - near.math("round").cast(wide), stored, origin)
+        shift = mean(steps) if op.centred else self.constant(0, FLOAT32)
+        factor = self.formula(
+            lambda square, s: repeatable.rsqrt((square - s * s) * scale**2 + op.epsilon) * scale,
+            mean(self.elementwise("square", steps)),
+            shift,
+        )
+        return self.formula(lambda n, s, f: (n.cast(FLOAT32) - s) * f, steps, shift, factor)
+
     def _normalized(self, x: Tensor, axis: int, op: Normalize) -> Tensor:
-        x, axis = self.dequantize(x), as_axis(axis, x.rank)
+        axis = as_axis(axis, x.rank)
+        if is_narrow(x):
+            return self._normalized_steps(x, range(axis, x.rank), op)
+        x = self.dequantize(x)
         if axis == x.rank - 1:
             return self.apply(op, x)
         rows = self.reshape(x, (*x.shape[:axis], dims.product(x.shape[axis:])))
@@ -82,7 +108,11 @@ class NormalizationLayers(ReductionLayers):
         batch, pixels, channels = x.shape[0], dims.product(x.shape[1:-1]), x.shape[-1]
         divides = not dims.below(groups, 1) and not dims.differ(channels % groups, 0)
         require(divides, f"expected a number of groups that divides {channels} channels, got {groups}")
-        grouped = self.reshape(self.dequantize(x), (batch, pixels, groups, channels // groups))
+        grouped = self.reshape(self._computable(x), (batch, pixels, groups, channels // groups))
+        if is_narrow(grouped):
+            y = self._normalized_steps(grouped, (1, 3), Normalize(float(epsilon)))
+            return self._affine(self.reshape(y, x.shape), scale, offset, _stored_like(x, options))
+        grouped = self.dequantize(grouped)
 
         def mean(y: Tensor) -> Tensor:
             per_channel = self.reduce("mean", y, 1, keepdims=True)
@@ -115,7 +145,8 @@ class NormalizationLayers(ReductionLayers):
             steps = self.formula(lambda q: q.cast(INT64) - given.zero_point, x)
             exact = self.reduce("sum", self.elementwise("square", steps), axis, keepdims=True)
             total = self.formula(lambda n: n.cast(FLOAT32) * given.scale**2, exact)
-        factor = self.elementwise(lambda squares: 1 / squares.maximum(epsilon).math("sqrt"), total)
+        rsqrt = repeatable.rsqrt if given else FUNCTIONS["rsqrt"]
+        factor = self.elementwise(lambda squares: rsqrt(squares.maximum(epsilon)), total)
         return self.mul(x, factor, **options)
 
     def local_response_norm(
@@ -133,18 +164,29 @@ class NormalizationLayers(ReductionLayers):
         x = self.tensor(x)
         require(across in ("channels", "space"), f"expected 'channels' or 'space', got {across!r}")
         require(x.rank, "expected an axis of channels, got a scalar")
-        squares = self.elementwise("square", x)
+        squares, unit = self._squared_steps(x)
         if across == "channels":
             squares = self.reshape(squares, (dims.product(x.shape[:-1]), x.shape[-1], 1))
         means = self.pool("mean", squares, size, strides=1, padding="same", count_padding=True)
-        weight = alpha * size ** (squares.rank - 2)
-        operands = x, self.reshape(means, x.shape)
-        return self.elementwise(lambda v, mean: v * (mean * weight + bias) ** -beta, *operands, **options)
+        weight = alpha * unit * size ** (squares.rank - 2)
+
+        def damped(value: Expr, mean: Expr) -> Expr:
+            base = mean * weight + bias
+            return value * (repeatable.exp(repeatable.log(base) * -beta) if is_narrow(x) else base**-beta)
+
+        return self.elementwise(damped, x, self.reshape(means, x.shape), **options)
 
     def log_softmax(
         self, x: TensorLike, axis: int = -1, *, beta: float = 1.0, quantization: Quantization | None = None
     ) -> Tensor:
         x = self._computable(x)
+        options = _stored_like(x, {"quantization": quantization})
+        if x.quantization and is_narrow(x) and quantization:
+            op = Softmax(as_axis(axis, x.rank), beta * x.quantization.scale)
+            gaps, _, weights = self._softmax_terms(x, op)
+            one = int(op.weights(1)[0])
+            offset = self.formula(lambda n: repeatable.log(n.cast(FLOAT32) * (1 / one)), weights)
+            return self.elementwise(lambda n, log: n.cast(FLOAT32) * -op.beta - log, gaps, offset, **options)
         top = self.reduce("max", x, axis, keepdims=True)
         shifted = self.elementwise(lambda value, largest: (value - largest) * beta, x, top)
 
@@ -155,5 +197,4 @@ class NormalizationLayers(ReductionLayers):
         smaller = total(lambda gap: where(gap.equals(0), 0, gap.math("exp")))
         ties = total(lambda gap: gap.equals(0).cast(gap.dtype))
         logarithm = self.elementwise(lambda rest, ones: log1p(rest + (ones - 1)), smaller, ties)
-        options = _stored_like(x, {"quantization": quantization})
         return self.sub(shifted, logarithm, **options)

@@ -5,11 +5,12 @@ from dataclasses import replace
 from typing import Literal
 
 from aio_armnn import dims
-from aio_armnn.expressions import Expr, Formula
+from aio_armnn.expressions import Expr, Formula, repeatable
 from aio_armnn.graph import Tensor
 from aio_armnn.layers import Fused, Gather, Op, Pool, Reduce, Softmax, Spec, Window
 from aio_armnn.layers.reduction import Reduction
 from aio_armnn.network.core import TensorLike, as_axes, as_axis
+from aio_armnn.network.elementwise import is_narrow
 from aio_armnn.network.movement import MovementLayers
 from aio_armnn.network.quantized import Activation, centred, ratio, rounded
 from aio_armnn.network.windows import PaddingLike, PerAxis, window
@@ -51,6 +52,14 @@ class ReductionLayers(MovementLayers):
         x = self.tensor(x)
         return x if x.quantization and x.quantization.axis is None else self.dequantize(x)
 
+    def _squared_steps(self, x: Tensor) -> tuple[Tensor, float]:
+        """`x * x` and its unit. Narrow values give integers, whose sum does not depend on its order."""
+        if not (x.quantization and is_narrow(x)):
+            return self.elementwise("square", x), 1.0
+        zero, wide = x.quantization.zero_point, INT32 if x.dtype.itemsize == 1 else INT64
+        steps = self.formula(lambda q: q.cast(wide) - zero, x)
+        return self.elementwise("square", steps), x.quantization.scale**2
+
     def pool(
         self,
         reduction: Literal["max", "mean", "l2"],
@@ -72,9 +81,14 @@ class ReductionLayers(MovementLayers):
         counted = frame.padding if count_padding and reduction != "max" else none
         frame = _with_partial_windows(frame, x.shape) if ceil else frame
         if reduction == "l2":
-            mean = self.apply(Pool("mean", frame, counted), self.elementwise("square", x))
-            stored = quantization or x.quantization
-            return self.elementwise("sqrt", mean, activation=activation, quantization=stored, dtype=x.dtype)
+            squares, unit = self._squared_steps(x)
+            return self.elementwise(
+                (lambda mean: mean * repeatable.rsqrt(mean) * unit**0.5) if is_narrow(x) else "sqrt",
+                self.apply(Pool("mean", frame, counted), squares),
+                activation=activation,
+                quantization=quantization or x.quantization,
+                dtype=x.dtype,
+            )
         if x.quantization and counted != none:  # a stored 0 is not a real one
             x = self.pad(x, ((0, 0), *counted, (0, 0)))
             rest = tuple((0, p[1] - c[1]) for p, c in zip(frame.padding, counted, strict=True))
@@ -135,13 +149,17 @@ class ReductionLayers(MovementLayers):
         )
         return self.apply(Fused(op, store), x, quantization=quantization)
 
-    def _softmax_16(self, x: Tensor, op: Softmax, quantization: Quantization) -> Tensor:
-        """The integer arithmetic of an 8-bit `Softmax`, whose table is here too long for a formula."""
+    def _softmax_terms(self, x: Tensor, op: Softmax) -> tuple[Tensor, Tensor, Tensor]:
+        """Of narrow values: the steps below the largest, their integer weights, and the sum of those."""
         op.infer(Spec(x.shape, INT8))
         top = self.apply(Reduce("max", (op.axis,)), x)
         gaps = self.formula(lambda value, most: most.cast(INT32) - value.cast(INT32), x, top)
-        weights = self.apply(Gather(0), op.weights(2**16), gaps)
-        total = self.apply(Reduce("sum", (op.axis,)), self.cast(weights, INT64))
+        weights = self.apply(Gather(0), op.weights(256**x.dtype.itemsize), gaps)
+        return gaps, weights, self.apply(Reduce("sum", (op.axis,)), self.cast(weights, INT64))
+
+    def _softmax_16(self, x: Tensor, op: Softmax, quantization: Quantization) -> Tensor:
+        """The integer arithmetic of an 8-bit `Softmax`, whose table is here too long for a formula."""
+        _, weights, total = self._softmax_terms(x, op)
         factor = self.formula(op.reciprocal(x.dtype), total)
 
         def share(weight: Expr, part: Expr) -> Expr:

@@ -45,7 +45,7 @@ def _moments(node: Node, x: Tensor, axes: range) -> tuple[Tensor, Tensor]:
     return mean, node.net.reduce("mean", squares, axes, keepdims=True)
 
 
-@converts("LayerNormalization")
+@converts("LayerNormalization", quantized="computes")
 def layer_norm(
     node: Node,
     x: Tensor,
@@ -58,7 +58,7 @@ def layer_norm(
     y = node.net.layer_norm(x, scale, offset, axis=axis, epsilon=epsilon)
     if not (node.wants(1) or node.wants(2)):
         return [y]
-    mean, variance = _moments(node, x, range(as_axis(axis, x.rank), x.rank))
+    mean, variance = _moments(node, node.net.dequantize(x), range(as_axis(axis, x.rank), x.rank))
     return [y, mean, node.net.elementwise(lambda v: 1 / (v + epsilon).math("sqrt"), variance)]
 
 
@@ -69,7 +69,7 @@ def rms_norm(
     return node.net.rms_norm(node.net.cast(x, scale.dtype), scale, axis=axis, epsilon=epsilon)
 
 
-@converts("InstanceNormalization")
+@converts("InstanceNormalization", quantized="computes")
 def instance_norm(node: Node, x: Tensor, scale: Tensor, offset: Tensor, epsilon: float = 1e-5) -> Tensor:
     return channels_first(
         node, node.net.instance_norm(channels_last(node, x), scale, offset, epsilon=epsilon)
