@@ -10,6 +10,7 @@ from aio_armnn.layers.indexing import Gather, Scatter
 from aio_armnn.layers.movement import Broadcast, Concat, Constant, Movement, Pad, Reshape, Slice, Transpose
 from aio_armnn.layers.normalize import Normalize
 from aio_armnn.layers.ordering import ArgReduce, Cumulative, TopK
+from aio_armnn.layers.random import Random
 from aio_armnn.layers.reduction import Pool, Reduce, Softmax
 from aio_armnn.layers.resample import Resample, ResizeTaps
 from aio_armnn.layers.shapes import Iota, Measure, Rank, SizeValues
@@ -40,6 +41,7 @@ __all__ = [
     "Op",
     "Pad",
     "Pool",
+    "Random",
     "Rank",
     "Reduce",
     "Resample",

@@ -68,6 +68,11 @@ class Control(Op):
             shapes[slot][axis] = dims.named(symbol)
         return tuple(Spec(tuple(shape), tensor.dtype) for shape, tensor in zip(shapes, tensors, strict=True))
 
+    @property
+    def folds(self) -> bool:
+        inner = (layer.op for graph in self.graphs for layer in graph.layers)
+        return super().folds and all(op.folds or op.binds for op in inner)
+
 
 def _require_flag(flag: Spec) -> None:
     require(flag == ((), BOOL), f"expected one boolean as the condition, got {flag.dtype} {flag.shape}")

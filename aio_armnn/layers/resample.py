@@ -11,13 +11,16 @@ from aio_armnn import dims
 from aio_armnn.dims import Dim
 from aio_armnn.layers.base import Op, Rows, Spec, require, require_axis, rows_beside
 from aio_armnn.layers.reduction import mean_type
-from aio_armnn.tensor import FLOAT32, INT32, Array
+from aio_armnn.tensor import FLOAT32, FLOAT64, INT32, Array
 
 Method = Literal["nearest", "linear", "cubic"]
 Coordinates = Literal[
     "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric", "crop"
 ]
 Nearest = Literal["floor", "ceil", "half_up", "half_down"]
+
+_LONGEST_ROUGH = 1 << 20  # on longer axes float32 would miss by more than a tie
+_HALF = 0.5 + 1e-6  # ONNX Runtime takes a position this near to halfway for a tie
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,23 @@ class ResizeTaps(Op):
             "crop": (start + fraction * (end - start)) * (source - 1),
         }[self.coordinates]
 
+    def _rough_positions(self, source: int, target: int) -> Array:
+        """The same in float32, whose rounding decides ties between two pixels as in ONNX Runtime."""
+        index = np.arange(target, dtype=FLOAT32)[:, None]
+        scale = np.float32(target) / np.float32(source) if self.scale is None else np.float32(self.scale)
+        centres = (index + 0.5) / scale - 0.5
+        offset = source / np.float32(2) * (1 - target / (scale * source))
+        start, end = np.array(self.roi, FLOAT32)
+        along = index * (end - start) * (source - 1) / max(target - 1, 1)
+        return {
+            "half_pixel": centres,
+            "half_pixel_symmetric": (offset + (index.astype(FLOAT64) + 0.5) / scale - 0.5).astype(FLOAT32),
+            "pytorch_half_pixel": centres * (target > 1),
+            "align_corners": index * (source - 1) / max(target - 1, 1),
+            "asymmetric": index / scale,
+            "crop": along + (start if target > 1 else (start + end) / 2) * (source - 1),
+        }[self.coordinates]
+
     def _filter(self, distance: Array) -> Array:
         if self.method == "linear":
             return np.asarray(np.maximum(1 - distance, 0))
@@ -87,7 +107,9 @@ class ResizeTaps(Op):
         length = target if self.scale is None else source * self.scale
         position = self._positions(source, target, length)
         if self.method == "nearest":
-            shift = {"half_up": 0.5, "half_down": -0.5}.get(self.nearest, 0)
+            if max(source, target) <= _LONGEST_ROUGH:
+                position = self._rough_positions(source, target).astype(FLOAT64)
+            shift = {"half_up": _HALF, "half_down": -_HALF}.get(self.nearest, 0)
             taps = (np.floor if self.nearest in ("floor", "half_up") else np.ceil)(position + shift)
             weights = np.ones_like(taps)
         else:

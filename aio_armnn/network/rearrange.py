@@ -11,6 +11,7 @@ from aio_armnn import dims
 from aio_armnn.dims import Dim
 from aio_armnn.graph import Tensor
 from aio_armnn.layers.base import require, resized
+from aio_armnn.layers.random import Distribution, Random
 from aio_armnn.network.core import TensorLike, as_axes, as_axis, as_shape
 from aio_armnn.network.movement import MovementLayers
 from aio_armnn.network.windows import PerAxis, per_axis
@@ -40,6 +41,10 @@ class RearrangeLayers(MovementLayers):
         require(len(chosen) == np.size(axes), f"expected distinct axes, got {axes}")
         sizes = iter(x.shape)
         return self.reshape(x, [1 if axis in chosen else next(sizes) for axis in range(rank)])
+
+    def random(self, distribution: Distribution, shape: Sequence[Dim], *, seed: int | None = None) -> Tensor:
+        """float32 values, "uniform" from 0 to 1 or standard "normal": new in each call, unless seeded."""
+        return self.apply(Random(distribution, as_shape(shape), seed))
 
     def stack(
         self, inputs: Sequence[TensorLike], axis: int = 0, *, quantization: Quantization | None = None

@@ -21,6 +21,8 @@ from aio_armnn.network.indexing import IndexingLayers
 from aio_armnn.network.windows import PaddingLike, PerAxis, window
 from aio_armnn.tensor import Array, Quantization
 
+_MOST_GAPS = 1 << 16  # places among the phases' windows that no tap fills; each costs weights of zero
+
 
 class TransposedLayers(DenseLayers, IndexingLayers):
     def conv_transpose(
@@ -118,17 +120,16 @@ def _kept(
 
 def _phase_taps(frame: Window, weights_per_tap: int) -> Array:
     """For (phase, *position in the convolution's window), the flat tap of `frame` there, or -1 for none."""
-    taps = np.arange(math.prod(frame.size)).reshape(frame.size)
     steps = [d if s > 1 else 1 for s, d in zip(frame.strides, frame.dilations, strict=True)]
     lengths = [(n - 1) * d // s + 1 for n, d, s in zip(frame.size, steps, frame.strides, strict=True)]
-    require_modest(
-        f"a transpose convolution over {frame}",
-        math.prod((max(weights_per_tap, 1), *lengths, *frame.strides)),
-    )
+    slots = math.prod((*lengths, *frame.strides))
+    require_modest(f"a transpose convolution over {frame}", max(weights_per_tap, 1) * slots)
+    empty = slots - math.prod(frame.size)
+    require(empty <= _MOST_GAPS, f"{frame} leaves {empty} gaps, and at most {_MOST_GAPS} may be: check it")
+    taps = np.arange(math.prod(frame.size)).reshape(frame.size)
     spread = np.full(np.multiply(lengths, frame.strides), -1)
     spread[tuple(slice(0, (n - 1) * d + 1, d) for n, d in zip(frame.size, steps, strict=True))] = taps
-    phases = [
-        np.flip(spread[tuple(slice(p, None, s) for p, s in zip(phase, frame.strides, strict=True))])
-        for phase in np.ndindex(frame.strides)
-    ]
-    return np.stack(phases)
+    # Each axis splits into (position, phase). Phases go first, and positions run backwards.
+    positions = tuple(range(0, 2 * len(lengths), 2))
+    split = np.flip(spread.reshape(np.column_stack((lengths, frame.strides)).ravel()), positions)
+    return split.transpose(*(axis + 1 for axis in positions), *positions).reshape(-1, *lengths)

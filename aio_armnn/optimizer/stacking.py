@@ -12,7 +12,7 @@ from aio_armnn import dims
 from aio_armnn.dims import Dim, Shape
 from aio_armnn.errors import UnsupportedError
 from aio_armnn.graph import Graph, Layer, Tensor
-from aio_armnn.layers import Broadcast, Op, Reshape
+from aio_armnn.layers import Broadcast, Control, Op, Random, Reshape
 from aio_armnn.layers.base import Rows, resized
 from aio_armnn.optimizer.simplify import simplify
 
@@ -45,6 +45,12 @@ def _joined(shape: Shape, axis: int) -> Shape:
     return resized(shape, axis, shape[axis] * _COUNT)
 
 
+def _draws(layer: Layer) -> bool:
+    if isinstance(layer.op, Control):
+        return any(_draws(inner) for body in layer.op.graphs for inner in body.layers)
+    return isinstance(layer.op, Random) and layer.op.seed is None
+
+
 class _Stacker:
     def __init__(self, graph: Graph) -> None:
         self.layers: list[Layer] = []
@@ -69,6 +75,8 @@ class _Stacker:
         return self._made[x, axis]
 
     def add(self, layer: Layer) -> None:
+        if _draws(layer):
+            raise UnsupportedError(f"layer {layer.name!r} draws random numbers, which calls must not share")
         if self.axes.keys().isdisjoint(layer.inputs):
             self.layers.append(layer)
             return

@@ -11,6 +11,7 @@ from pathlib import Path
 from aio_armnn.backend import Backend, Options
 from aio_armnn.errors import UnsupportedError
 from aio_armnn.graph import Graph, Tensor
+from aio_armnn.layers.base import require
 from aio_armnn.network import Network
 from aio_armnn.optimizer import Placement
 from aio_armnn.optimizer.stacking import stack
@@ -29,6 +30,7 @@ class Request:
     operators: Operators = field(default_factory=dict)
     stacks: bool = False  # whether calls should be able to run as one
     watches: bool = False  # whether every layer's output is wanted
+    signature: str | None = None
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,11 @@ class CompiledModel:
 
 def compile_model(request: Request) -> CompiledModel:
     model = request.model
-    network = model if isinstance(model, Network) else parse(model, request.folder, request.operators)
+    if isinstance(model, Network):
+        require(request.signature is None, "a Network has no signatures: leave out signature=")
+        network = model
+    else:
+        network = parse(model, request.folder, request.operators, request.signature)
     if not request.stacks:
         return _compile(request, network, network.graph(), (), "off: load with max_batch= to turn it on")
     try:

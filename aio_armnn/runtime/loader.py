@@ -54,6 +54,7 @@ class Loader:
             settings.operators,
             stacks=settings.max_batch > 1,
             watches=settings.debug is not None,
+            signature=settings.signature,
         )
         key = _key(request)
         compiled = None if key is None else store.get(key)
@@ -113,7 +114,7 @@ def _key(request: Request) -> str | None:
             return None
         model = pickle.dumps((model.inputs, model.aliases, model.outputs, model.variables, model.graph()))
     names = [backend.name for backend in request.backends]
-    choices = names, fingerprints, request.options, request.stacks, request.watches
+    choices = names, fingerprints, request.options, request.stacks, request.watches, request.signature
     return None if None in fingerprints else cache.digest(model, repr(choices))
 
 

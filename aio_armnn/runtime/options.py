@@ -36,6 +36,7 @@ class LoadOptions(TypedDict, total=False):
     max_delay: float  # seconds that a call may wait for a batch to fill
     max_pending: int | None  # the most calls in flight; more raise OverloadedError
     operators: Mapping[str, Operator]  # what the file's custom operators mean
+    signature: str | None  # which of a TFLite file's entry points; left out, its first graph
     debug: LayerCallback | None  # sees every layer's output
 
 
@@ -50,6 +51,7 @@ class Settings:
     max_delay: float = 0.0
     max_pending: int | None = None
     operators: Mapping[str, Operator] = field(default_factory=dict)
+    signature: str | None = None
     debug: LayerCallback | None = None
 
     def __post_init__(self) -> None:

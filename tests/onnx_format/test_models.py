@@ -7,6 +7,7 @@ from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 from onnx import helper, numpy_helper
 
 import aio_armnn as ann
+from aio_armnn.native.machine import Machine
 from aio_armnn.parsers import parse
 from benchmarks import exports
 from tests import photos
@@ -87,6 +88,17 @@ def test_silero_branches_on_the_sample_rate(runtime, backend):
 def test_minilm(runtime, backend):
     model = assert_matches(runtime, [backend], downloaded(exports.minilm), sentences(2, 11), sentences(1, 4))
     assert model.outputs["last_hidden_state"].shape == ("batch_size", "sequence_length", 384)
+
+
+def test_minilm_takes_200_lengths_with_no_compilation_and_bounded_memory(monkeypatch):
+    budget = 4 << 20
+    with ann.Runtime(threads=2, spare_bytes=budget) as runtime:
+        model = runtime.load_blocking(downloaded(exports.minilm), backends=["CpuAcc"])
+        monkeypatch.delattr(Machine, "compile")
+        for length in range(1, 201):
+            assert model.execute_blocking(sentences(1, length))["last_hidden_state"].shape == (1, length, 384)
+            assert model.stats().plan_bytes <= budget
+        assert model.stats().plans < 200
 
 
 def test_dynamically_quantized_minilm_is_as_near_the_float_result_as_the_peer(runtime, backend):

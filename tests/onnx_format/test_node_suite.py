@@ -19,7 +19,8 @@ UNMATCHED = {
         "counts the overhang of a partial window as padding, which ONNX Runtime does not either"
     ),
 }
-REFUSED = "bernoulli|training_dropout|bitcast_.*float|dequantizepacked|image_decoder"
+RANDOM = "test_bernoulli.*"  # expects one particular draw; test_random.py checks the distribution
+REFUSED = "bitcast_.*float|dequantizepacked|image_decoder"
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +34,9 @@ def test_at_least_1800_cases_pass(outcomes):
 
 def test_no_case_is_wrong_without_a_reason(outcomes):
     wrong = {case.name: details for case, verdict, details in outcomes if verdict == "wrong"}
-    assert {name: why for name, why in wrong.items() if not re.fullmatch("|".join(UNMATCHED), name)} == {}
+    assert {
+        name: why for name, why in wrong.items() if not re.fullmatch("|".join([*UNMATCHED, RANDOM]), name)
+    } == {}
 
 
 def test_unmatched_cases_are_still_near(runtime):

@@ -1,11 +1,13 @@
 """What the node suite leaves out: open sizes, shape arithmetic, old opsets, functions and control flow."""
 
+import itertools
+
 import numpy as np
 import pytest
 
 import aio_armnn as ann
 from aio_armnn.parsers import parse
-from tests.onnx_format.oracle import assert_matches, model, normal
+from tests.onnx_format.oracle import assert_matches, model, normal, session
 
 NUMBERS = {f"n{n}".replace("-", "_"): np.array([n]) for n in range(-3, 6)} | {"end": np.array([2**63 - 1])}
 NUMBERS |= {f"s{n}": np.array(n) for n in range(4)} | {"yes": np.array(True), "half": np.float32(0.5)}
@@ -191,6 +193,26 @@ def test_squeeze_without_axes_refuses_to_guess_the_rank(runtime):
     loaded = runtime.load_blocking(MEASURED["squeeze without axes"].SerializeToString())
     with pytest.raises(ann.InputError, match="export it with axes"):
         loaded.execute_blocking(normal(2, 4, 1, 3))
+
+
+def test_squeeze_without_axes_follows_the_declared_rank(runtime):
+    proto = model("(float[n, 1, 3] x) => (float[3] y) { y = Squeeze(x) }")
+    loaded = assert_matches(runtime, None, proto, {"x": normal(1, 1, 3)})
+    with pytest.raises(ann.InputError, match="layer 'y'"):
+        loaded.execute_blocking(normal(2, 1, 3))
+
+
+@pytest.mark.parametrize("nearest", ["floor", "ceil", "round_prefer_floor", "round_prefer_ceil"])
+@pytest.mark.parametrize(
+    "coordinates", ["half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"]
+)
+def test_nearest_resizing_breaks_ties_as_onnx_runtime_does(runtime, coordinates, nearest):
+    options = f'coordinate_transformation_mode="{coordinates}", nearest_mode="{nearest}"'
+    proto = model(f"(float[n] x, float[m] like) => (y) {{ s = Shape(like) y = Resize<{options}>(x, , , s) }}")
+    peer, loaded = session(proto), runtime.load_blocking(proto.SerializeToString(), backends=["CpuRef"])
+    for source, target in itertools.product((1, 7, 14, 18, 23), (1, 2, 6, 19, 21, 26, 39)):
+        inputs = {"x": normal(source), "like": normal(target)}
+        np.testing.assert_array_equal(loaded.execute_blocking(inputs)["y"], peer.run(None, inputs)[0])
 
 
 def test_float16_is_computed_in_float32(runtime, backend):

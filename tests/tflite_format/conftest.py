@@ -2,13 +2,19 @@ from functools import partial
 
 import pytest
 
-from tests.tflite_format.engines import Defined, Loaded
+from tests.tflite_format.engines import Defined, Loaded, Streamed
 
 
 @pytest.fixture
 def engine(runtime, backend):
     """Loads a file on each backend in turn."""
     return partial(Loaded, runtime, backend)
+
+
+@pytest.fixture
+def default(runtime):
+    """Loads a file as a user does: on the default backends, with its state in a stream."""
+    return partial(Streamed, runtime)
 
 
 @pytest.fixture

@@ -90,6 +90,17 @@ class Loaded(Defined):
         return list(self.model.execute_blocking(dict(zip(self.model.inputs, arrays, strict=True))).values())
 
 
+class Streamed:
+    """Through the public interface alone."""
+
+    def __init__(self, runtime, source, backends=None):
+        self.model = runtime.load_blocking(source, backends=backends)
+        self.stream = self.model.stream()
+
+    def __call__(self, inputs):
+        return list(self.stream.execute_blocking(dict(zip(self.model.inputs, inputs, strict=True))).values())
+
+
 def on_kernel_sets(data, calls):
     """For each of LiteRT's kernel sets that takes the file, the outputs of all the calls in turn."""
     results, refusal = [], None

@@ -47,5 +47,5 @@ CASES = [
 
 
 @pytest.mark.parametrize("run", CASES)
-def test_detection_matches_litert(run, reference):
-    run(reference)
+def test_detection_matches_litert(run, default):
+    run(default)

@@ -57,8 +57,8 @@ BLOCKS = sparse((3, 8), 12, [0, 1, 2], [1], dense(3), listed([0, 1, 3, 3], [1, 0
         case("FULLY_CONNECTED", f32(2, 8), BLOCKS, const(f32(3))),
     ],
 )
-def test_sparse_weights(run, reference):
-    run(reference)
+def test_sparse_weights(run, default):
+    run(default)
 
 
 def small_model():
@@ -75,22 +75,22 @@ def with_buffers_behind(model, start=4096):
     return pack(model).ljust(start, b"\0") + tail
 
 
-def test_buffers_after_the_flatbuffer(reference):
+def test_buffers_after_the_flatbuffer(default):
     graph = small_model()
-    expected = reference(pack(graph.model))(graph.samples())
+    expected = default(pack(graph.model))(graph.samples())
     data = with_buffers_behind(graph.model)
-    assert_close(reference(data)(graph.samples())[0], expected[0])
+    assert_close(default(data)(graph.samples())[0], expected[0])
     assert_close(LiteRT(data)(graph.samples())[0], expected[0])
     with pytest.raises(ModelError, match="cut short"):
         parse(data[:4100])
 
 
 @pytest.mark.parametrize("field", ["builtinCode", "deprecatedBuiltinCode"])
-def test_either_field_names_the_operator(field, reference):
+def test_either_field_names_the_operator(field, default):
     graph = Subgraph()
     graph.returns(graph.op("MUL", f32(3), f32(3), out=f32(3)))
     setattr(graph.model.operatorCodes[0], field, 0)
-    assert_matches_litert(graph.model, [graph.samples()], reference)
+    assert_matches_litert(graph.model, [graph.samples()], default)
 
 
 def test_layers_have_the_names_of_their_tensors():

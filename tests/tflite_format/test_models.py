@@ -154,6 +154,17 @@ def test_integer_lstm_does_not_drift_from_litert(engine):
     assert np.abs(ours - theirs)[-10:].mean() < 1
 
 
+@pytest.mark.parametrize("name", ["mnist_lstm_f32", "dtln_lstm_int8"])
+def test_a_stream_carries_state_and_a_plain_call_starts_afresh(name, default, reference):
+    calls, streamed = [made_up(name, seed) for seed in range(4)], default(contents(name))
+    expected = in_turn(reference(contents(name)), calls)
+    for inputs, carried in zip(calls, expected, strict=True):
+        assert_close(streamed(inputs)[0], carried)
+        (fresh,) = streamed.model.execute_blocking(*inputs).values()
+        assert_close(fresh, reference(contents(name))(inputs)[0])
+    assert distance(fresh, carried) > 0
+
+
 def test_int16_model_matches_arms_own_output(engine):
     x, expected = (np.load(shared(f"inputs/arm_ds_cnn_small_int16x8_{n}.npy")) for n in ("input", "output"))
     net = parse(contents("arm_ds_cnn_small_int16x8"))

@@ -403,8 +403,8 @@ INDEXING = [
 
 
 @pytest.mark.parametrize("run", [*ELEMENTWISE, *DENSE, *REDUCTIONS, *MOVEMENTS, *INDEXING])
-def test_operator_matches_litert(run, reference):
-    run(reference)
+def test_operator_matches_litert(run, default):
+    run(default)
 
 
 @pytest.mark.parametrize(
@@ -416,7 +416,7 @@ def test_operator_matches_litert(run, reference):
         ("AveragePool3D", "SAME", [5, 6.5]),
     ],
 )
-def test_pool_3d(name, padding, expected, reference):
+def test_pool_3d(name, padding, expected, default):
     """LiteRT's package leaves these custom operators out. The cube of 2 x 2 x 3 counts from 0."""
     options = {
         "ksize": [1, 2, 2, 2, 1],
@@ -426,11 +426,11 @@ def test_pool_3d(name, padding, expected, reference):
     }
     graph = Subgraph()
     graph.returns(graph.op(name, f32(1, 2, 2, 3, 1, value=np.arange(12), fed=True), out=f32, custom=options))
-    assert reference(pack(graph.model))(graph.samples())[0].ravel().tolist() == expected
+    assert default(pack(graph.model))(graph.samples())[0].ravel().tolist() == expected
 
 
-def test_old_dynamic_range_weights_are_signed(reference):
+def test_old_dynamic_range_weights_are_signed(default):
     graph = Subgraph()
     signed = T("uint8", (1, 2), scale=0.5, value=[254, 6])  # -1 and 3
     graph.returns(graph.op("FULLY_CONNECTED", fed([[1, 1]], "float32"), signed, None, out=f32))
-    assert reference(pack(graph.model))(graph.samples())[0] == pytest.approx(2)
+    assert default(pack(graph.model))(graph.samples())[0] == pytest.approx(2)

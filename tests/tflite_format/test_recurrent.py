@@ -143,5 +143,5 @@ CASES = [
 
 
 @pytest.mark.parametrize("run", CASES)
-def test_cell_matches_litert(run, reference):
-    run(reference)
+def test_cell_matches_litert(run, default):
+    run(default)

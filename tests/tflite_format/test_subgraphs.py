@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 
-from aio_armnn import ModelError
+from aio_armnn import ModelError, Runtime
 from aio_armnn.parsers.tflite import parse
 from tests.tflite_format.cases import SAME, f32, flag, i32
 from tests.tflite_format.engines import assert_matches_litert
@@ -75,30 +75,30 @@ def trips(*shapes):
     return [[np.array(count, np.int32), *(floats(*shape) for shape in shapes)] for count in (3, 0, 4)]
 
 
-def test_if(reference):
+def test_if(default):
     main = Subgraph()
     main.returns(branch(main, lambda graph, x: graph.op("MUL", x, const(ROW), out=ROW), negate))
-    assert_matches_litert(main.model, both_branches(), reference)
+    assert_matches_litert(main.model, both_branches(), default)
 
 
-def test_if_with_branches_of_different_shapes(reference):
+def test_if_with_branches_of_different_shapes(default):
     main = Subgraph()
     main.returns(branch(main, lambda graph, x: graph.op("TILE", x, given([2]), out=f32(6)), negate))
-    assert_matches_litert(main.model, both_branches(), reference)
+    assert_matches_litert(main.model, both_branches(), default)
 
 
-def test_while_keeps_its_weights_constant(reference):
+def test_while_keeps_its_weights_constant(default):
     def step(graph, i, x, matrix):
         return graph.op("TANH", graph.op("FULLY_CONNECTED", x, matrix, None, out=f32(1, 3)), out=f32(1, 3))
 
     main = Subgraph()
     main.returns(loop(main, step, f32(1, 3), const(f32(3, 3))))
-    assert_matches_litert(main.model, trips((1, 3)), reference)
+    assert_matches_litert(main.model, trips((1, 3)), default)
     (layer,) = [layer for layer in parse(pack(main.model)).layers if layer.op.kind == "While"]
     assert (3, 3) not in [tensor.shape for tensor in layer.outputs]
 
 
-def test_while_reads_a_row_each_step(reference):
+def test_while_reads_a_row_each_step(default):
     def step(graph, i, x, rows):
         start = graph.op("PACK", i, out=i32(1), valuesCount=1)
         stop = graph.op("ADD", start, given(1), out=i32(1))
@@ -107,49 +107,49 @@ def test_while_reads_a_row_each_step(reference):
 
     main = Subgraph()
     main.returns(loop(main, step, ROW, f32(4, 3)))
-    assert_matches_litert(main.model, trips((3,), (4, 3)), reference)
+    assert_matches_litert(main.model, trips((3,), (4, 3)), default)
 
 
-def test_while_grows_a_tensor(reference):
+def test_while_grows_a_tensor(default):
     main = Subgraph()
     main.returns(loop(main, lambda graph, i, x, row: graph.op("CONCATENATION", x, row, out=ROW)))
-    assert_matches_litert(main.model, trips((3,), (3,)), reference)
+    assert_matches_litert(main.model, trips((3,), (3,)), default)
 
 
-def test_variable_carries_over_between_calls(reference):
+def test_variable_carries_over_between_calls(default):
     main = with_variable()
     main.returns(accumulate(main, ROW))
-    assert_matches_litert(main.model, [[floats(3)] for _ in range(3)], reference)
+    assert_matches_litert(main.model, [[floats(3)] for _ in range(3)], default)
 
 
-def test_variable_that_is_only_read_is_no_state(reference):
+def test_variable_that_is_only_read_is_no_state(default):
     main = with_variable()
     main.returns(main.op("MUL", main.op("READ_VARIABLE", handle(main), out=ROW), ROW, out=ROW))
-    assert_matches_litert(main.model, [[floats(3)]], reference)
+    assert_matches_litert(main.model, [[floats(3)]], default)
     assert not parse(pack(main.model)).variables
 
 
-def test_variable_changes_in_one_branch(reference):
+def test_variable_changes_in_one_branch(default):
     main = with_variable()
     main.returns(branch(main, accumulate, negate), main.op("READ_VARIABLE", handle(main), out=ROW))
-    assert_matches_litert(main.model, both_branches(), reference)
+    assert_matches_litert(main.model, both_branches(), default)
 
 
-def test_variable_changes_in_a_loop(reference):
+def test_variable_changes_in_a_loop(default):
     main = with_variable()
     last = loop(main, lambda graph, i, x, row: accumulate(graph, row))
     main.returns(last, main.op("READ_VARIABLE", handle(main), out=ROW))
-    assert_matches_litert(main.model, trips((3,), (3,)), reference)
+    assert_matches_litert(main.model, trips((3,), (3,)), default)
 
 
-def test_composite_runs_its_decomposition(reference):
+def test_composite_runs_its_decomposition(default):
     main = Subgraph()
     body, x = child(main, ROW)
     body.returns(negate(body, x))
     options = {"decompositionSubgraphIndex": body.index, "compositeAttributes": [0, 0, 0]}
     main.returns(main.op("STABLEHLO_COMPOSITE", ROW, out=ROW, **options))
     main.table.operators[0].builtinOptions2.name = "example.negate"
-    assert_matches_litert(main.model, [[floats(3)]], reference)
+    assert_matches_litert(main.model, [[floats(3)]], default)
 
 
 def sign(graph, key, inputs, outputs):
@@ -160,7 +160,7 @@ def sign(graph, key, inputs, outputs):
     ]
 
 
-def test_signatures_name_tensors_in_the_graphs_order():
+def test_signatures_name_tensors_in_the_graphs_order(tmp_path):
     main = Subgraph()
     left, right = main.operand(ROW.but(name="serving:0")), main.operand(ROW.but(name="serving:1"))
     main.returns(main.op("SUB", left, right, out=ROW), negate(main, left))
@@ -173,9 +173,12 @@ def test_signatures_name_tensors_in_the_graphs_order():
     net = parse(data)
     assert (list(net.inputs), list(net.outputs)) == (["b", "a"], ["z", "y"])
     assert net.aliases == {"serving:0": "b", "serving:1": "a"}
-    assert parse(data, "absolute").outputs["y"].shape == (5,)
-    with pytest.raises(ModelError, match=r"\['absolute', 'serve'\], got 'train'"):
-        parse(data, "train")
+    with Runtime(threads=1, cache=tmp_path / "cache") as runtime:
+        assert list(runtime.load_blocking(data).inputs) == ["b", "a"]
+        absolute = runtime.load_blocking(data, signature="absolute")
+        assert absolute.execute_blocking({"x": [-2, -1, 0, 1, 2]})["y"].tolist() == [2, 1, 0, 1, 2]
+        with pytest.raises(ModelError, match=r"\['absolute', 'serve'\], got 'train'"):
+            runtime.load_blocking(data, signature="train")
 
 
 def test_tensors_that_share_a_name_stay_apart():
@@ -184,7 +187,7 @@ def test_tensors_that_share_a_name_stay_apart():
     assert list(parse(pack(main.model)).inputs) == ["x", "x:1"]
 
 
-def test_shape_arithmetic_is_done_before_the_call(reference):
+def test_shape_arithmetic_is_done_before_the_call(default):
     main = Subgraph()
     x = main.operand(f32(1, 4, 4, 2, signature=(-1, -1, -1, 2)))
     shape = main.op("SHAPE", x, out=i32(4), outType=2)
@@ -196,19 +199,19 @@ def test_shape_arithmetic_is_done_before_the_call(reference):
     flat = main.op("PACK", batch, pixels, given(-1), out=i32(3), valuesCount=3)
     main.returns(main.op("RESHAPE", y, flat, out=f32(1, 64, 3)), flat)
 
-    assert_matches_litert(main.model, [[floats(*shape)] for shape in ((1, 4, 4, 2), (3, 5, 2, 2))], reference)
+    assert_matches_litert(main.model, [[floats(*shape)] for shape in ((1, 4, 4, 2), (3, 5, 2, 2))], default)
     net = parse(pack(main.model))
     n, height, width, _ = net.inputs["t0"].shape
     assert net.inputs["t0"].info.shape == (None, None, None, 2)
     assert next(iter(net.outputs.values())).shape == (n, 4 * height * width, 3)
 
 
-def test_slice_from_the_end_by_an_open_size(reference):
+def test_slice_from_the_end_by_an_open_size(default):
     main = Subgraph()
     x, other = (main.operand(f32(3, signature=(-1,))) for _ in range(2))
     start = main.op("SUB", given([2]), main.op("SHAPE", other, out=i32(1), outType=2), out=i32(1))
     main.returns(main.op("STRIDED_SLICE", x, start, given([0]), given([1]), out=ROW, endMask=1))
-    assert_matches_litert(main.model, [[floats(5), floats(n)] for n in (1, 2, 4, 9)], reference)
+    assert_matches_litert(main.model, [[floats(5), floats(n)] for n in (1, 2, 4, 9)], default)
 
 
 @pytest.mark.parametrize(
@@ -222,7 +225,7 @@ def test_slice_from_the_end_by_an_open_size(reference):
         ),
     ],
 )
-def test_file_with_open_dimensions_runs_at_its_stored_shape(build, reference):
+def test_file_with_open_dimensions_runs_at_its_stored_shape(build, default):
     main = Subgraph()
     main.returns(build(main, main.operand(f32(1, 1, 3, 2, signature=(-1,) * 4))))
-    assert_matches_litert(main.model, [main.samples()], reference)
+    assert_matches_litert(main.model, [main.samples()], default)

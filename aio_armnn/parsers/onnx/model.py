@@ -30,9 +30,13 @@ def convert(
         local = {functions.operator_name(function): function for function in model.functions}
         _check(model, local, operators or {})
         open_sizes = OpenSizes()
+        types = {
+            value.name: value.type.tensor_type for value in (*model.graph.value_info, *model.graph.output)
+        }
+        ranks = {name: len(kind.shape.dim) for name, kind in types.items() if kind.HasField("shape")}
         while True:
             with suppress(Retied):
-                shared = Shared(Storage(folder), local, open_sizes, operators or {})
+                shared = Shared(Storage(folder), local, open_sizes, operators or {}, ranks)
                 return _build(model, Scope(Network(), shared, functions.opsets(model.opset_import)), bound)
 
 

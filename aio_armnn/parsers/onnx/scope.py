@@ -59,6 +59,7 @@ class Shared:
     functions: Mapping[str, FunctionProto]
     open_sizes: OpenSizes
     custom: Operators
+    ranks: Mapping[str, int]  # those that the main graph declares
     sizes: dict[Tensor, Array] = field(default_factory=dict)  # see `Node.known`
     rebuilders: dict[Tensor, Callable[[Stored], Tensor]] = field(default_factory=dict)  # see `Quantized`
     labelled: dict[Tensor, Tensor] = field(default_factory=dict)  # bare integers, and the same with a scale

@@ -9,6 +9,7 @@ from aio_armnn.parsers.onnx.operators import (  # noqa: F401
     movement,
     normalization,
     quantized,
+    random,
     recurrent,
     reduction,
     resize,

@@ -1,7 +1,7 @@
 """Operators that work value by value."""
 
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -67,8 +67,9 @@ FORMULAS: dict[str, Callable[..., Expr]] = {
 def formula(node: Node, *inputs: Tensor, **attributes: Any) -> Tensor:
     if {"broadcast", "consumed_inputs"} & attributes.keys():
         raise UnsupportedError(f"expected opset 7 or later, got {node.opset}: export with a newer one")
+    function = FORMULAS[node.operator]
     return node.net.elementwise(
-        lambda *xs: FORMULAS[node.operator](*xs, **attributes), *inputs, **node.storing
+        partial(function, **attributes) if attributes else function, *inputs, **node.storing
     )
 
 
@@ -133,15 +134,3 @@ def bit_cast(node: Node, x: Tensor, to: int) -> Tensor:
     if x.dtype != dtype and ("f" in (x.dtype.kind, dtype.kind) or x.dtype.itemsize != dtype.itemsize):
         raise UnsupportedError(f"expected integers of one width, got {x.dtype} and {dtype}: use Cast")
     return node.net.cast(x, dtype)
-
-
-@converts("Dropout", quantized="moves")
-def dropout(
-    node: Node, x: Tensor, ratio: Tensor | float | None = None, training: Tensor | None = None, seed: int = 0
-) -> list[Tensor]:
-    trains = training is not None and node.integer(training, "training_mode")
-    if trains and (ratio is None or node.array(ratio, "ratio").any()):
-        raise UnsupportedError("random numbers are not supported: export the model in evaluation mode")
-    if not node.wants(1):
-        return [x]
-    return [x, node.net.fill(x.shape, 1, bool if node.opset >= 10 else FLOAT32)]

@@ -62,6 +62,9 @@ def flatten(node: Node, x: Tensor, axis: int = 1) -> Tensor:
 def squeeze(node: Node, x: Tensor, axes: Numbers = ()) -> Tensor:
     if chosen := node.ints(axes):
         return node.net.squeeze(x, chosen)
+    fixed = [size for size in x.shape if isinstance(size, int) and size != 1]
+    if not node.scope.callers and node.shared.ranks.get(node.outputs[0]) == len(fixed):
+        return node.net.reshape(x, fixed)  # by the file's own word, every open size is 1
     if unknown := [size for size in x.shape if isinstance(size, Open)]:
         node.net.check(
             node.sizes([less(size, 1) + less(1, size) for size in unknown], BOOL),
