@@ -49,17 +49,33 @@ def halo_larger_than_a_stack(s):
     return s.dw(s.cv(s.x(1, 12, 12, 4), 64, 1), 3, padding=((1, 1), (12000, 0)), strides=(1, 1000))
 
 
+def long_sums(s):
+    """Equal terms round the same way each time, so a float32 total drifts."""
+
+    def flat(*shape):
+        return s.fed(np.where(s.rng.random(shape) < 0.02, 0, 0.7))
+
+    image, row = flat(1, 224, 224, 3), flat(1, 1 << 20)
+    means = [s.reduce("mean", image, (1, 2)), s.reduce("sum", row), s.pool("mean", flat(1, 9000, 3), 9000)]
+    return [*means, s.instance_norm(image), s.layer_norm(row), s.softmax(flat(50000, 2), 0)]
+
+
+def mean_beyond_int32(s):
+    return s.reduce("mean", s.given((3000, 3000), "u1", lambda size: np.full(size, 250), Quantization(1)))
+
+
 CASES = [
     *table(
         "float32",
         shared_uint32=lambda s: shared_integers(s, "u4"),
         shared_uint64=lambda s: shared_integers(s, "u8"),
+        long_sums=long_sums,
         beside_padding=beside_padding,
         halo_larger_than_a_stack=halo_larger_than_a_stack,
         huge_steps=lambda s: [s.cv(x := s.x(1, 5, 5, 8), 8, 1, dilations=2**40), s.dw(x, 3, strides=2**62)],
     ),
     *table("int8", only_padding=only_padding, extreme_biases=extreme_biases),
-    *table("uint8", largest_winograd_sums=largest_winograd_sums),
+    *table("uint8", largest_winograd_sums=largest_winograd_sums, mean_beyond_int32=mean_beyond_int32),
 ]
 
 

@@ -26,7 +26,7 @@ def normalize(assembly: Assembly, op: Normalize, source: Buffer, result: Result)
             return x if centre is None else x - centre.resized(place.lanes)
 
         def mean(term: Callable[[Place], Value]) -> Value:
-            total = Total(k, Reduce("mean", ()), dtype, width)
+            total = Total(k, Reduce("mean", ()), dtype, width, dims.ceil_div(count, width))
             for column, some in k.strips(count, width):
                 total.add(term(Place(row, column, some)))
             return total.result(k.size(count), fold=True)

@@ -11,23 +11,30 @@ from aio_armnn.layers import Pool, Reduce, Softmax
 from aio_armnn.layers.reduction import mean_type
 from aio_armnn.native import Index, Type, Value
 from aio_armnn.native.values import even_lanes
-from aio_armnn.tensor import DType
+from aio_armnn.tensor import FLOAT32, FLOAT64, INT32, INT64, DType
 from aio_armnn_cpu.assembly import Assembly
-from aio_armnn_cpu.buffers import Buffer, Storage, merged
+from aio_armnn_cpu.buffers import Buffer, merged
 from aio_armnn_cpu.codegen.kernel import Kernel
 from aio_armnn_cpu.codegen.render import extreme, plain, render
 from aio_armnn_cpu.codegen.rounding import Narrow
 from aio_armnn_cpu.codegen.streams import Epilogue, Place, Result, Stream
 
 _VECTORS = 4  # independent sums that hide an addition's latency
+_FLOAT32_TERMS = 1024  # each may cost a running sum 1e-8 of its value
+_INT32_TERMS = 1 << 23  # of 8 bits
 
 
 class Total:
     """A running reduction in each lane."""
 
-    def __init__(self, k: Kernel, op: Reduce, dtype: DType, lanes: int) -> None:
+    def __init__(self, k: Kernel, op: Reduce, dtype: DType, lanes: int, terms: Dim = 0) -> None:
+        """A sum or a mean needs to know how many `terms` a lane gets: a long one takes a wider type."""
         self._reduction, self._input = op.reduction, dtype
         self.dtype = op.total_type(dtype)
+        if op.reduction in ("sum", "mean") and dtype == FLOAT32 and not dims.below(terms, _FLOAT32_TERMS):
+            self.dtype = FLOAT64
+        elif op.reduction == "mean" and self.dtype == INT32 and not dims.below(terms * lanes, _INT32_TERMS):
+            self.dtype = INT64
         self._lanes = lanes
         self._start = k.constant(op.start(dtype), Type(self.dtype, even_lanes(lanes)))
         self._variable = k.variable(self._start)
@@ -55,7 +62,7 @@ class Total:
         while fold and value.lanes > 1:
             value = self._join(*value.split(value.lanes // 2))
         if self._reduction != "mean":
-            return value
+            return value.cast(self._input)
         real = mean_type(self._input)
         divisor = value.function.word(count).cast(real)
         return value.cast(real) * (divisor.like(1) / divisor).splat(value.lanes)
@@ -90,7 +97,8 @@ def reduce(assembly: Assembly, op: Reduce, source: Buffer, result: Result) -> No
         runs = dims.product(source.shape[len(outer) : split])
         with assembly.kernel(rows, cost) as k, k.units() as row:
             width = fold_width(run, assembly.target.lanes)
-            total, stream = Total(k, op, source.dtype, width), Stream(k, source, split)
+            total = Total(k, op, source.dtype, width, runs * dims.ceil_div(run, width))
+            stream = Stream(k, source, split)
             with k.loop(0, k.size(runs)) as number:
                 for column, lanes in k.strips(run, width):
                     total.add(stream.load(Place(row * k.size(runs) + number, column, lanes)))
@@ -102,7 +110,7 @@ def reduce(assembly: Assembly, op: Reduce, source: Buffer, result: Result) -> No
         row, strip = k.divide(unit, strips)
         stream, stop = Stream(k, source, split), k.minimum((strip + 1) * width, k.size(columns))
         for column, lanes in k.strips(columns, width, strip * width, stop):
-            total = Total(k, op, source.dtype, lanes)
+            total = Total(k, op, source.dtype, lanes, count)
             with k.loop(0, k.size(count)) as number:
                 total.add(stream.load(Place(row * k.size(count) + number, column, lanes)))
             Epilogue(k, result, split).finish(total.result(k.size(count)), [Place(row, column, lanes)])
@@ -139,7 +147,7 @@ def pool(assembly: Assembly, op: Pool, source: Buffer, result: Result) -> None:
             count *= last - first
         stream = Stream(k, source, split)
         for channel, lanes in k.strips(channels, width):
-            total = Total(k, Reduce(op.reduction, ()), source.dtype, lanes)
+            total = Total(k, Reduce(op.reduction, ()), source.dtype, lanes, dims.product(window.size))
             pointer = k.pointer(source) + image * k.size(source.strides[0]) + channel
             with ExitStack() as loops:
                 for axis, (corner, dilation) in enumerate(zip(corners, window.dilations, strict=True)):
@@ -203,8 +211,9 @@ def _softmax(
         return plain(render(k, weight, [stream.load(place), top.resized(place.lanes)], place.lanes))
 
     # Where the output has room for them, the weights wait there instead of being computed again.
-    parking = Stream(k, result.output, split) if result.output.storage == Storage(weight.dtype) else None
-    total = Total(k, Reduce("sum", ()), reciprocal.parameters[0], width)
+    parking = Stream(k, result.output, split) if result.output.storage.dtype == weight.dtype else None
+    terms = dims.ceil_div(source.shape[op.axis], width if fold else 1)
+    total = Total(k, Reduce("sum", ()), reciprocal.parameters[0], width, terms)
     for place in walk():
         total.add(weights := weigh(place))
         if parking is not None:
