@@ -12,6 +12,7 @@ from tests.processes import ROOT, python
 
 DIGITS = ROOT / "examples" / "digits.onnx"
 PAGES = ["README.md", "docs/api.md", "docs/async.md", "docs/numerics.md", "docs/architecture.md"]
+PAGES += ["docs/network.md"]
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -12,14 +12,18 @@ from aio_armnn.layers import Op
 from aio_armnn.network import Gate
 from tests.layers.sketch import Case
 
+FLOATS = ("float32", "float16")
+TYPES = (*FLOATS, "int8", "uint8", "int16")
+
 
 class Form(NamedTuple):
     examples: tuple[str, ...]
-    note: str = ""
+    note: str
+    types: tuple[str, ...]  # those that the operands are built in
 
 
-def form(*examples, note=""):
-    return Form(examples, note)
+def form(*examples, note="", types=TYPES):
+    return Form(examples, note, types)
 
 
 def options(template, values):
@@ -34,7 +38,7 @@ class Halve(Op):
         return inputs
 
     def compute(self, *inputs):
-        return (inputs[0] / 2,)
+        return ((inputs[0] / 2).astype(inputs[0].dtype),)
 
 
 def _integer_gate(s, dtype="int8", zero=0, **fields):
@@ -58,10 +62,10 @@ OPERANDS = {
     "half": lambda s: s.fed(s.normal(6), "float16"),
     "q": lambda s: s.quantize(s.x(6), Quantization(0.02, 3)),
     "vector": lambda s: s.normal(4),
-    "matrix": lambda s: s.normal(3, 4),
-    "kernel": lambda s: s.normal(4, 3, 3, 4),
-    "depthwise_kernel": lambda s: s.normal(8, 3, 3, 1),
-    "kernel_3d": lambda s: s.normal(3, 2, 2, 2, 2),
+    "matrix": lambda s: s.weights(3, 4),
+    "kernel": lambda s: s.weights(4, 3, 3, 4),
+    "depthwise_kernel": lambda s: s.weights(8, 3, 3, 1),
+    "kernel_3d": lambda s: s.weights(3, 2, 2, 2, 2),
     "encodings": lambda s: s.x(1, 9, 4),
     "scores": lambda s: s.x(1, 9, 3),
     "anchors": lambda s: s.rng.random((9, 4)),
@@ -140,6 +144,7 @@ LAYERS = {
         "net.lstm(frame, *gates, hidden=state, cell=state)",
         "net.lstm(frame, None, *full_gates[1:], projection=projection, cell_clip=3, projection_clip=1)",
         note="A sequence of one step. `None` couples the input gate; `Gate` holds peephole and norm weights.",
+        types=FLOATS,
     ),
     "Map": form("x", note=f"{_BY_THE_RUNTIME}, with `TensorHandle.map`."),
     "Maximum": form(_BINARY.format("maximum")),
@@ -148,7 +153,10 @@ LAYERS = {
     "MemImport": form(
         "x", note=f"{_BY_THE_RUNTIME}: backends that share a memory pass tensors with no copy."
     ),
-    "Merge": form("net.cond(flag, lambda: [x], lambda: [y])", note="`cond` is Switch and Merge together."),
+    "Merge": form(
+        "net.cond(flag, lambda: [x], lambda: [net.reverse(x, 1)])",
+        note="`cond` is Switch and Merge together.",
+    ),
     "Minimum": form(_BINARY.format("minimum")),
     "Multiplication": form("net.mul(x, y)"),
     "Normalization": form(
@@ -193,12 +201,14 @@ LAYERS = {
     "Tile": form("net.tile(state, (2, 3))"),
     "Transpose": form("net.transpose(x, (0, 2, 3, 1))"),
     "TransposeConvolution2d": form('net.conv_transpose(x, kernel, vector, strides=2, padding="same")'),
-    "UnidirectionalSequenceLstm": form("net.lstm(sequence, *gates)", note="Time comes first."),
+    "UnidirectionalSequenceLstm": form(
+        "net.lstm(sequence, *gates)", note="Time comes first. For integers, see QLstm.", types=FLOATS
+    ),
     "Unmap": form("x", note=f"{_BY_THE_RUNTIME}, with `TensorHandle.unmap`."),
 }
 
 
-def case(layer):
+def case(layer, kind="float32"):
     """One network with all the examples of a layer type."""
 
     def build(s):
@@ -212,4 +222,4 @@ def case(layer):
             results += result if isinstance(result, list | tuple) else [result]
         return results
 
-    return Case(layer, "float32", build)
+    return Case(layer, kind, build)

@@ -1,4 +1,4 @@
-"""The second layer table: irregular kinds, compositions and control flow, which a backend may decline."""
+"""The second layer table: irregular kinds, compositions and control flow, which a GPU may decline."""
 
 # ruff: noqa: E501
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from scripts import operators
 from tests.layers.armnn_layers import LAYERS, case
 from tests.layers.test_table import check
 
@@ -12,4 +13,10 @@ def test_all_78_are_there():
 
 @pytest.mark.parametrize("layer", LAYERS)
 def test_examples_run(layer, runtime):
-    check(case(layer), runtime, ["CpuRef"])
+    for kind in LAYERS[layer].types:
+        check(case(layer, kind), runtime, ["CpuRef"])
+    check(case(layer), runtime, ["CpuAcc", "CpuRef"] if layer == "StandIn" else ["CpuAcc"])
+
+
+def test_the_page_of_operators_is_current():
+    assert operators.PAGE.read_text() == operators.page(), "run python -m scripts.operators"

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.gpu.devices import GPU_BACKENDS
 from tests.layers.cases import CASES
 from tests.layers.more_cases import MORE_CASES
 from tests.layers.sketch import assert_matches, reference
@@ -22,4 +23,5 @@ def test_backend_matches_the_reference(case, runtime, backend):
 
 @pytest.mark.parametrize("case", MORE_CASES, ids=str)
 def test_backend_with_fallback_matches_the_reference(case, runtime, backend):
-    check(case, runtime, list(dict.fromkeys([backend, "CpuRef"])))
+    """Only a GPU may decline a row."""
+    check(case, runtime, [backend, "CpuRef"] if backend in GPU_BACKENDS else [backend])

@@ -18,10 +18,10 @@ def parsed(text, **options):
 
 def test_one_error_lists_every_missing_operator():
     text = """(float[2] x, bool c) => (y) {
-        a = TfIdfVectorizer(x) b = local.Known(a) d = com.microsoft.Inverse(b)
+        a = StringNormalizer(x) b = local.Known(a) d = com.microsoft.Inverse(b)
         y = If<then_branch=t () => (p) { p = StringSplit(d) }, else_branch=e () => (q) { q = Neg(d) }>(c) }
         <domain: "local", opset_import: ["": 21]> Known (v) => (r) { r = local.Unknown(v) }"""
-    missing = "StringSplit, TfIdfVectorizer, com.microsoft.Inverse, local.Unknown"
+    missing = "StringNormalizer, StringSplit, com.microsoft.Inverse, local.Unknown"
     with pytest.raises(ann.UnsupportedError, match=missing):
         parsed(text)
 
