@@ -49,10 +49,9 @@ class Wild(Sketch):
         sides = SIDES[7:] if self.chance(0.5) else (0, *SIDES * 2)
         names = self.pick("", "h", "hw", "hw", "hw", "hw", "hw", "hw", "hwh")
         share = self.pick(0, 0, 0, 0.5, 1)
-        spatial = [
-            name if self.chance(share) else self.pick(*sides[: 7 if len(names) > 2 else None])
-            for name in names
-        ]
+        if len(names) > 2:  # larger volumes would take long
+            sides, share = SIDES[:7], 0
+        spatial = [name if self.chance(share) else self.pick(*sides) for name in names]
         return self.x(self.pick(1, 1, 2, 3, "n", "n"), *spatial, self.pick(*CHANNELS))
 
     def _grow(self):
@@ -224,6 +223,23 @@ class Wild(Sketch):
         self.kind = np.dtype(self.pick("i1", "u1", "i2", "f4"))
         scale = self.scale()
         return self.quantize(x, scale, self.kind) if scale else self.dequantize(x)
+
+    def step_other_type(self, x):
+        """The stored integers, moved about in a type of another width."""
+        _needs(x.quantization and x.dtype.itemsize == 1)
+        y = self.cast(self.reinterpret(x, None), self.pick("?", "i2", "i4", "i8", "f2", "f4", "f8"))
+        moves = "transpose", "transpose", "slice", "reshape", "pad", "tile", "gather", "broadcast"
+        for _ in range(3):
+            y = getattr(self, f"step_{self.pick(*moves)}")(y)
+        return self.reinterpret(self.cast(y, x.dtype), x.quantization)
+
+    def step_indices(self, x):
+        """Of quantized values, whose ties are the same on every backend."""
+        _needs(x.quantization)
+        axis = self._axis(x)
+        at = self.arg_reduce(self.pick("max", "min"), x, axis, keepdims=True, last=self.chance(0.5))
+        found = self.gather_elements(self.reverse(x, (axis,)), at, axis)
+        return self.pick(found, self.scatter_elements(x, at, found, axis))
 
     def step_attention(self, x):
         _needs(x.rank >= 2 and self.kind.kind == "f")
