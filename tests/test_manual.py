@@ -11,8 +11,15 @@ from benchmarks.checks import is_right
 from tests.processes import ROOT, python
 
 DIGITS = ROOT / "examples" / "digits.onnx"
-PAGES = ["README.md", "docs/api.md", "docs/async.md", "docs/numerics.md", "docs/architecture.md"]
-PAGES += ["docs/network.md"]
+PAGES = [
+    "README.md",
+    "docs/api.md",
+    "docs/async.md",
+    "docs/numerics.md",
+    "docs/extending.md",
+    "docs/profiling.md",
+    "docs/network.md",
+]
 
 
 @pytest.mark.parametrize("page", PAGES)

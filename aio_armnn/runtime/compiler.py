@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -31,6 +32,7 @@ class Request:
     stacks: bool = False  # whether calls should be able to run as one
     watches: bool = False  # whether every layer's output is wanted
     signature: str | None = None
+    made: int = field(default_factory=time.time_ns)
 
 
 @dataclass(frozen=True)
@@ -89,8 +91,14 @@ def _compile(
         sum(x.value.nbytes for x in compiler.constants if x.value is not None),
         row_axes,
         batching,
-        {os.path.relpath(path, request.folder): _digest(path) for path in network.files if request.folder},
+        {os.path.relpath(x, request.folder): _as_read(x, request) for x in network.files if request.folder},
     )
+
+
+def _as_read(path: Path, request: Request) -> bytes:
+    """A file that has changed since the load began may not be what the parser saw, so it matches nothing."""
+    digest = _digest(path)
+    return digest if path.stat().st_ctime_ns < request.made else b""
 
 
 def _digest(path: Path) -> bytes:

@@ -70,7 +70,7 @@ class Loaded:
             self.pool.give_back(memory, call)
 
     async def run_joined(self, alone: Plan, calls: Sequence[Sequence[Array]], call: Call) -> list[Array]:
-        """Run the inputs of several calls as one. What goes to a device is joined where the device reads it."""
+        """Run the inputs of several calls as one. What goes to a device is joined where it is read from."""
         sizes = {**alone.sizes, CALLS: len(calls)}
         plan = alone.stage.find(sizes)
         memory = await self.pool.borrow(call) if self._borrows else None

@@ -8,8 +8,11 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
+
+import numpy as np
 
 from aio_armnn import cache
 from aio_armnn.backend import Backend, Options, registry
@@ -88,7 +91,11 @@ class Loader:
         command = [sys.executable, "-P", "-m", "aio_armnn.runtime.child"]
         environment = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
         with tempfile.TemporaryFile() as question, tempfile.TemporaryFile() as answer:
-            cache.dump(request, question)
+            # As an array, the file is written out without a copy that would hold the GIL.
+            model = (
+                np.frombuffer(request.model, np.uint8) if isinstance(request.model, bytes) else request.model
+            )
+            cache.dump((replace(request, model=b""), model), question)
             self._child = subprocess.Popen(
                 command, stdin=question, stdout=answer, stderr=subprocess.PIPE, env=environment
             )

@@ -111,7 +111,7 @@ class Workers:
         raise ClosedError("the model or its runtime was closed during the call")
 
     async def concatenate(self, parts: Sequence[Array], whole: Array, call: Call) -> None:
-        """Join contiguous arrays of one shape along their first axis, with as many workers as that is worth."""
+        """Join contiguous arrays of one shape along their first axis, with as many workers as pays off."""
         threads = min(whole.nbytes // _COPY_GRAIN, len(parts))
         if not threads:
             np.concatenate(parts, out=whole)
