@@ -39,6 +39,29 @@ class WorkingMemDescriptor:
     call: Call | None = None
 
 
+class ArrayDescriptor(WorkingMemDescriptor):
+    """The inputs and then the outputs, as contiguous arrays. Handles are made only if somebody asks."""
+
+    __slots__ = ("_own", "arrays")
+    call: Call
+
+    def __init__(self, arrays: tuple[Array, ...], own: QueueDescriptor, call: Call) -> None:
+        self.arrays = arrays
+        self._own = own
+        self.call = call
+
+    def _handles(self, like: Sequence[TensorHandle], start: int) -> list[TensorHandle]:
+        return [HostHandle(self.arrays[n], handle.info.quantization) for n, handle in enumerate(like, start)]
+
+    @property
+    def inputs(self) -> list[TensorHandle]:  # type: ignore[override]
+        return self._handles(self._own.inputs, 0)
+
+    @property
+    def outputs(self) -> list[TensorHandle]:  # type: ignore[override]
+        return self._handles(self._own.outputs, len(self._own.inputs))
+
+
 class Workload(ABC):
     """Writing `execute` is enough. Override `execute_async` too, and calls no longer take turns."""
 
@@ -129,12 +152,15 @@ class HostWorkload(Workload):
         await self.execute_async(WorkingMemDescriptor(self.descriptor.inputs, self.descriptor.outputs))
 
     async def execute_async(self, memory: WorkingMemDescriptor) -> None:
-        handles = (*memory.inputs, *memory.outputs)
-        arrays = tuple([handle.array for handle in handles if type(handle) is HostHandle])
-        if memory.call is not None and len(arrays) == len(handles):
-            await self.compute(arrays, memory.call)
+        if type(memory) is ArrayDescriptor:
+            await self.compute(memory.arrays, memory.call)
         else:
-            await self._compute_mapped(memory)
+            handles = (*memory.inputs, *memory.outputs)
+            arrays = tuple([handle.array for handle in handles if type(handle) is HostHandle])
+            if memory.call is not None and len(arrays) == len(handles):
+                await self.compute(arrays, memory.call)
+            else:
+                await self._compute_mapped(memory)
         if self._debug is not None:
             self.report(memory.outputs)
 

@@ -56,6 +56,8 @@ class Loaded:
         out: Mapping[int, Array] | None = None,
     ) -> Awaitable[list[Array]]:
         """The outputs, and then the next state."""
+        if (pick := plan.stage.whole) and plan.can_block and call.trace is None and not out:
+            return scheduler.run_whole(plan, pick, inputs, call)
         if self._borrows:
             return self._run_borrowing(plan, sizes, inputs, call, out)
         return scheduler.run(self.graph, plan, sizes, inputs, None, call, out)

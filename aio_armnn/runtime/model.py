@@ -165,7 +165,8 @@ class Model:
             else:
                 results = await self._run(loaded, batcher, plan, arrays, call, dequantize, out, stream)
             self._completed += 1
-            return dict(zip(self._names, results))  # noqa: B905
+            names = self._names
+            return {names[0]: results[0]} if len(names) == 1 else dict(zip(names, results))  # noqa: B905
         except BaseException as error:
             outcome = _outcome(error, call)
             self._outcomes[outcome] += 1

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from aio_armnn.backend import TensorHandle, Workload
 from aio_armnn.dims import Sizes
-from aio_armnn.tensor import DType, Quantization, TensorInfo
+from aio_armnn.tensor import Array, DType, Quantization, TensorInfo
 
 if TYPE_CHECKING:
     from aio_armnn.runtime.planner import Stage
 
 
-Pick: TypeAlias = Callable[[list[Any]], Sequence[Any]]
+Pick: TypeAlias = Callable[[Sequence[Any]], Sequence[Any]]
 
 
 class Task(NamedTuple):
@@ -51,6 +51,7 @@ class Plan:
     can_block: bool  # no task needs an event loop
     outputs: tuple[tuple[tuple[int, ...], DType, Quantization | None], ...]  # those of the graph made here
     planned: tuple[TensorHandle, ...]
+    planned_arrays: tuple[Array, ...]  # those of `planned`
     slots: tuple[Slot, ...]
     arena_bytes: Mapping[str, int]
     nbytes: int  # about what the plan itself takes

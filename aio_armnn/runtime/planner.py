@@ -79,6 +79,10 @@ class Stage:
 
         order += [*self._outputs, *self._planned.outputs, *self._between]
         self._sides = [(_pick(order, s.inputs), _pick(order, s.outputs)) for s in self._segments]
+        # Where one workload is the whole graph: how to pick its inputs and outputs.
+        edges = [x for segment in self._segments for x in (*segment.inputs, *segment.outputs)]
+        is_whole = len(graph.stages) == len(self._segments) == 1 and not (compiled.decision or graph.watched)
+        self.whole = _pick(order, edges) if is_whole else None
         self.decision = compiled.decision
         self.deciding = _pick(order, self.decision.inputs if self.decision else ())
         order += self.decision.outputs if self.decision else ()
@@ -165,6 +169,7 @@ class Stage:
             all(task.workload.can_block for task in tasks),
             tuple((dims.evaluate_shape(x.shape, sizes), x.dtype, x.quantization) for x in self._outputs),
             tuple(map(HostHandle, planned, [x.quantization for x in self._planned.outputs])),
+            tuple(planned),
             tuple(slots[x] for x in self._between),
             arena_bytes,
             sum(x.nbytes for x in planned) + _TASK_BYTES * (1 + len(tasks)) + _LAYER_BYTES * self._layers,

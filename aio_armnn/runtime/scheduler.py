@@ -11,18 +11,20 @@ from numpy import empty
 
 from aio_armnn import dims
 from aio_armnn.backend import HostHandle, WorkingMemDescriptor
+from aio_armnn.backend.workload import ArrayDescriptor
 from aio_armnn.dims import Sizes
 from aio_armnn.errors import BackendError, ClosedError, Error, InputError
 from aio_armnn.graph import Layer
 from aio_armnn.layers import If, While
 from aio_armnn.layers.control import stack_steps
-from aio_armnn.runtime.plan import Plan
+from aio_armnn.runtime.plan import Pick, Plan
 from aio_armnn.runtime.planner import LoadedGraph
 from aio_armnn.runtime.tasks import run_tasks
 from aio_armnn.runtime.working_memory import WorkingMemory
 from aio_armnn.tensor import Array
 from aio_armnn.workers import Call
 
+_CLOSED = "the model or its runtime was closed during the call"
 _ARRAY = attrgetter("array")
 
 
@@ -57,9 +59,9 @@ async def run(
         except Error:
             raise
         except Exception as error:
-            raise BackendError(f"a workload failed: {error!r}") from error
+            raise _failure(error) from error
         if call.abandoned:
-            raise ClosedError("the model or its runtime was closed during the call")
+            raise ClosedError(_CLOSED)
         if (layer := stage.decision) is not None:
             sizes = {**sizes, **plan.sizes}
             results = await _decide(
@@ -69,6 +71,27 @@ async def run(
             handles += map(HostHandle, results, [y.quantization for y in layer.outputs])
     outputs = [*map(_ARRAY, graph.outputs(handles))]
     return _shown(graph, outputs) if graph.watched else outputs
+
+
+async def run_whole(plan: Plan, pick: Pick, inputs: Sequence[Array], call: Call) -> list[Array]:
+    """`run` for the usual graph, which is one workload. It leaves out what that does not need."""
+    outputs, workload = [], plan.tasks[0].workload
+    try:
+        for shape, dtype, _ in plan.outputs:
+            outputs.append(empty(shape, dtype))
+        arrays: Any = pick((*inputs, *outputs, *plan.planned_arrays))
+        await workload.execute_async(ArrayDescriptor(arrays, workload.descriptor, call))
+    except Error:
+        raise
+    except Exception as error:
+        raise _failure(error) from error
+    if call.abandoned:
+        raise ClosedError(_CLOSED)
+    return outputs
+
+
+def _failure(error: Exception) -> BackendError:
+    return BackendError(f"a workload failed: {error!r}")
 
 
 def _substitute(handles: Sequence[HostHandle], slots: Sequence[int], out: Mapping[int, Array]) -> None:
