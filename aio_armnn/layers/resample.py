@@ -1,7 +1,7 @@
 """Resizing, one axis at a time. All its modes differ only in a table, which kernels merely read."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Literal, get_args
 
@@ -19,6 +19,7 @@ Coordinates = Literal[
 ]
 Nearest = Literal["floor", "ceil", "half_up", "half_down"]
 
+SCALE_UNIT = 1 << 40  # times this, a float32 scale from 2**-17 up is a whole number
 _LONGEST_ROUGH = 1 << 20  # on longer axes float32 would miss by more than a tie
 _HALF = 0.5 + 1e-6  # ONNX Runtime takes a position this near to halfway for a tie
 
@@ -40,6 +41,7 @@ class ResizeTaps(Op):
     cubic_a: float = -0.75
     antialias: bool = False  # when shrinking, widen the filter to match
     exclude_outside: bool = False  # ignore positions beyond the edge, which otherwise repeat it
+    open_scale: Dim | None = None  # `scale` times SCALE_UNIT, where only the call tells it
 
     @property
     def reach(self) -> Dim:
@@ -60,6 +62,7 @@ class ResizeTaps(Op):
             self.scale is None or 0 < self.scale < math.inf, f"expected a positive scale, got {self.scale}"
         )
         require(len(self.roi) == 2 and np.isfinite(self.roi).all(), f"expected (start, end), got {self.roi}")
+        require(self.open_scale is None or not self.antialias, "expected a constant scale to antialias with")
         shape = (self.target, 1 if self.method == "nearest" else 2 * self.reach)
         return Spec(shape, INT32), Spec(shape, FLOAT32)
 
@@ -103,6 +106,9 @@ class ResizeTaps(Op):
         return np.where(distance <= 1, near, np.where(distance < 2, far, 0))
 
     def compute(self, *inputs: Array) -> tuple[Array, ...]:
+        if self.open_scale is not None:
+            scale = dims.evaluate(self.open_scale, {}) / SCALE_UNIT
+            return replace(self, scale=scale, open_scale=None).compute()
         source, target, reach = dims.fixed((self.source, self.target, self.reach))
         length = target if self.scale is None else source * self.scale
         position = self._positions(source, target, length)

@@ -6,13 +6,13 @@ from aio_armnn.dims import Dim
 from aio_armnn.graph import Tensor
 from aio_armnn.layers import Resample, ResizeTaps
 from aio_armnn.layers.base import require, resized
-from aio_armnn.layers.resample import Coordinates, Method, Nearest
+from aio_armnn.layers.resample import SCALE_UNIT, Coordinates, Method, Nearest
 from aio_armnn.network.core import TensorLike, as_axis, as_shape
-from aio_armnn.network.reduction import ReductionLayers
-from aio_armnn.tensor import Quantization
+from aio_armnn.network.measured import MeasuredLayers
+from aio_armnn.tensor import FLOAT32, INT64, Quantization
 
 
-class ResizeLayers(ReductionLayers):
+class ResizeLayers(MeasuredLayers):
     def resize(
         self,
         x: TensorLike,
@@ -22,7 +22,7 @@ class ResizeLayers(ReductionLayers):
         axes: Sequence[int] | None = None,
         coordinates: Coordinates = "half_pixel",
         nearest: Nearest = "half_up",
-        scales: Sequence[float] | None = None,
+        scales: Sequence[float] | Tensor | None = None,
         roi: Sequence[tuple[float, float]] | None = None,
         cubic_a: float = -0.75,
         antialias: bool = False,
@@ -37,15 +37,26 @@ class ResizeLayers(ReductionLayers):
         """
         x = self._computable(x)
         chosen = [as_axis(axis, x.rank) for axis in (range(1, len(size) + 1) if axes is None else axes)]
-        factors = [None] * len(size) if scales is None else list(map(float, scales))
+        factors: list[float | None] = [None] * len(size)
+        measured: Sequence[Dim | None] = [None] * len(size)
+        if isinstance(scales, Tensor):
+            measured = self.measure(
+                self.formula(lambda v: (v.cast(FLOAT32) * SCALE_UNIT).cast(INT64), scales)
+            )
+        elif scales is not None:
+            factors = list(map(float, scales))
         regions = [(0, 1)] * len(size) if roi is None or coordinates != "crop" else roi
-        counts = {len(set(chosen)), len(chosen), len(size), len(factors), len(regions)}
+        counts = {len(set(chosen)), len(chosen), len(size), len(factors), len(measured), len(regions)}
         require(len(counts) == 1, f"expected a size for each of the axes {chosen}, got {tuple(size)}")
         shared = cubic_a, bool(antialias), bool(exclude_outside)
         changes = {
-            axis: ResizeTaps(x.shape[axis], n, method, coordinates, nearest, scale, (start, end), *shared)
-            for axis, n, scale, (start, end) in zip(chosen, as_shape(size), factors, regions, strict=True)
-            if n != x.shape[axis] or scale not in (None, 1) or (start, end) != (0, 1)
+            axis: ResizeTaps(
+                x.shape[axis], n, method, coordinates, nearest, scale, (start, end), *shared, late
+            )
+            for axis, n, scale, late, (start, end) in zip(
+                chosen, as_shape(size), factors, measured, regions, strict=True
+            )
+            if n != x.shape[axis] or scale not in (None, 1) or late is not None or (start, end) != (0, 1)
         }
         if not changes:
             return self.quantize(x, quantization, x.dtype) if quantization else x

@@ -138,11 +138,39 @@ PLANNED = {
         9,
     ),
     "old upsample": case('y = Upsample<mode="linear", scales=[1.0, 1.0, 2.0, 1.5]>(x)', 7),
+    "fused gelus": case(
+        "t = Transpose<perm=[0, 2, 3, 1]>(x); a = com.microsoft.FastGelu(t, k);"
+        "b = com.microsoft.BiasGelu(a, k); y = com.microsoft.QuickGelu(b)",
+        k=normal(4),
+    ),
+    "fused products": case(
+        "a = com.microsoft.FusedMatMul<transB=1, alpha=0.5>(x, x); t = Transpose<perm=[2, 0, 1, 3]>(x);"
+        "y = com.microsoft.FusedMatMul<transA=1, transBatchA=1>(t, a)"
+    ),
+    "fused norms": case(
+        SEQUENCE + "u = Abs(t); a, , , s = com.microsoft.SkipLayerNormalization(t, u, k, k, k);"
+        "b = com.microsoft.SkipSimplifiedLayerNormalization<epsilon=0.1>(a, s, k, k);"
+        "y = SimplifiedLayerNormalization(b, k)",
+        k=normal(4),
+    ),
     "old resize": case("y = Resize(x, k)", 10, k=floats(1, 1, 0.6, 2.5)),
 }
 MEASURED = {
     "sizes through floats": case(
         HEIGHT + "f = Cast<to=1>(h); g = Mul(f, half); k = Cast<to=7>(g); y = Slice(x, n0, k, n2)"
+    ),
+    "scales from sizes": case(
+        HEIGHT + "f = Cast<to=1>(h); g = Div(ten, f); k = Concat<axis=0>(ones, g, most);"
+        'a = Resize<mode="linear">(x, , k); b = Resize(x, , k); y = Sub(a, b)',
+        ten=floats(10),
+        ones=floats(1, 1),
+        most=floats(0.9),
+    ),
+    "old scales from sizes": case(
+        HEIGHT + "f = Cast<to=1>(h); g = Div(ten, f); k = Concat<axis=0>(ones, g, g); y = Upsample(x, k)",
+        9,
+        ten=floats(10),
+        ones=floats(1, 1),
     ),
     "squeeze without axes": case("a = ReduceMax(x, n1); b = ReduceMax(a, n0); y = Squeeze(b)"),
     "selection": case("m = Greater(x, half); i = NonZero(m); t = Transpose(i); y = GatherND(x, t)"),

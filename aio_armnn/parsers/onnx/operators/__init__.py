@@ -4,6 +4,7 @@ from aio_armnn.parsers.onnx.operators import (  # noqa: F401
     control,
     dense,
     elementwise,
+    fused,
     indexing,
     microsoft,
     movement,

@@ -62,7 +62,7 @@ def layer_norm(
     return [y, mean, node.net.elementwise(lambda v: 1 / (v + epsilon).math("sqrt"), variance)]
 
 
-@converts("RMSNormalization")
+@converts("RMSNormalization", "SimplifiedLayerNormalization")
 def rms_norm(
     node: Node, x: Tensor, scale: Tensor, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
 ) -> Tensor:

@@ -14,6 +14,7 @@ from aio_armnn.layers.base import require
 from aio_armnn.network.core import as_axis
 from aio_armnn.parsers.onnx.node import Node, Numbers, choice, converts
 from aio_armnn.parsers.onnx.operators.spatial import channels_first, channels_last, pairs
+from aio_armnn.tensor import INT64
 
 _METHODS = {"nearest": "nearest", "linear": "linear", "bilinear": "linear", "cubic": "cubic"}
 _NEAREST = {
@@ -28,8 +29,13 @@ _COORDINATES = {name: name for name in _SAME_NAME} | {"tf_crop_and_resize": "cro
 
 @converts("Upsample", quantized="computes")
 def upsample(node: Node, x: Tensor, scales: Numbers, mode: str = "nearest") -> Tensor:
-    factors = node.array(scales, "scales")
     options: dict[str, Any] = {"coordinate_transformation_mode": "asymmetric", "mode": mode}
+    if isinstance(scales, Tensor) and _is_computed(node, x, scales):
+        if mode == "nearest":
+            enlarges = node.net.elementwise("greater_equal", scales, 1)
+            node.net.check(enlarges, "expected computed scales of 1 or more: export with opset 11 or later")
+        return _resize(node, x, None, scales, nearest_mode="floor", **options)
+    factors = node.array(scales, "scales")
     if mode == "nearest" and (factors < 1).any():  # before opset 11, positions round up on axes that shrink
         x = _resize(node, x, None, np.minimum(factors, 1).tolist(), nearest_mode="ceil", **options)
         factors = np.maximum(factors, 1)
@@ -62,7 +68,11 @@ def _resize(
     chosen = [as_axis(axis, x.rank) for axis in axes or range(x.rank)]
     old = [x.shape[axis] for axis in chosen]
     factors: list[float] | None = None
-    if sizes is None or 0 in sizes.shape:
+    computed: Tensor | None = None
+    by_scales = sizes is None or 0 in sizes.shape
+    if by_scales and isinstance(scales, Tensor) and _is_computed(node, x, scales) and not (axes or antialias):
+        computed, new = _computed(node, x, scales)
+    elif sizes is None or by_scales:
         factors = [] if scales is None else node.array(scales, "scales").tolist()
         fits = len(factors) == len(old) and min(factors) > 0
         require(fits, f"expected sizes or {len(old)} positive scales, got {factors}")
@@ -79,7 +89,10 @@ def _resize(
     changed = [
         i
         for i in range(len(old))
-        if new[i] != old[i] or crops[i] != (0, 1) or (factors is not None and factors[i] != 1)
+        if new[i] != old[i]
+        or crops[i] != (0, 1)
+        or (computed and i >= 2)
+        or (factors is not None and factors[i] != 1)
     ]
     by_corners = coordinates in ("align_corners", "crop")  # whose ends meet, whatever the scale
     # An image goes channels-last, like its neighbours.
@@ -92,7 +105,7 @@ def _resize(
         axes=[chosen[i] - image for i in changed],
         coordinates=coordinates,
         nearest=choice(nearest_mode, _NEAREST, "nearest_mode"),
-        scales=[factors[i] for i in changed] if factors and not by_corners else None,
+        scales=None if by_corners else [factors[i] for i in changed] if factors else computed,
         roi=[crops[i] for i in changed] if coordinates == "crop" else None,
         cubic_a=cubic_coeff_a,
         antialias=bool(antialias),
@@ -102,6 +115,27 @@ def _resize(
     )
     y = y if y.dtype == x.dtype else net.cast(y, x.dtype)
     return channels_first(node, y) if image else y
+
+
+def _is_computed(node: Node, x: Tensor, scales: Tensor) -> bool:
+    """Whether layers make the scales of an image. Those that come as an input may be for any axes."""
+    return (
+        scales.value is None
+        and scales.shape == (x.rank,)
+        and x.rank > 2
+        and scales not in node.net.inputs.values()
+    )
+
+
+def _computed(node: Node, x: Tensor, scales: Tensor) -> tuple[Tensor, list[Dim]]:
+    """The scales of the spatial axes, and the new shape. Later weights need the channels to stay fixed."""
+    net = node.net
+    leading, spatial = net.split(scales, (2, -1))
+    net.check(net.elementwise("equal", leading, 1), "expected scales of 1 for the batch and the channels")
+    sizes = net.formula(
+        lambda n, scale: (n.cast(scale.dtype) * scale).cast(INT64), node.sizes(x.shape[2:]), spatial
+    )
+    return spatial, [*x.shape[:2], *net.measure(sizes, "expected positive scales")]
 
 
 def _scaled(size: Dim, scale: float) -> Dim:
