@@ -77,7 +77,7 @@ async def saturated(runtime: ann.Runtime) -> None:
 
     async def urgent() -> list[float]:
         times = []
-        for _ in range(300):
+        for _ in range(600):
             await asyncio.sleep(0.007)
             start = time.perf_counter()
             await light.execute(photo, priority="high")

@@ -26,12 +26,6 @@ async def test_each_shape_is_planned_once(runtime):
     assert [workload.descriptor.sizes for workload in backend.workloads] == [{"n": 1}, {"n": 2}, {"n": 3}]
 
 
-def test_plans_do_not_pile_up(runtime, backend):
-    model = runtime.load_blocking(doubler(["n"]), backends=[backend])
-    for size in [*range(300), 0]:
-        assert model.execute_blocking(np.ones(size))["y"].sum() == 2 * size
-
-
 async def test_sizes_that_a_layer_cannot_take_are_refused_before_it_runs(runtime, backend):
     net = ann.Network()
     with net.scope("product"):

@@ -40,7 +40,7 @@ _LENGTH = _DATA = object.__basicsize__ // 8
 _ITEMS = tuple.__basicsize__ // 8
 
 _WEIGHTS = np.array([12, 3, 1], INT64)  # the priorities' shares of a seat's time
-_COURTESY = 4  # pieces after making way, before each of which a worker offers its core
+_COURTESY = 12  # pieces after making way, before each of which a worker offers its core
 # In nanoseconds:
 _PIECE = 200_000  # a kernel runs in pieces of about this long once more urgent jobs have been seen
 _ALLOWANCE = 1_000_000  # how far a job falls behind its share before it stops making way
