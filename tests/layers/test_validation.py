@@ -98,3 +98,10 @@ def test_open_sizes_are_checked_for_each_call(build, message):
         net.output("y", build(net, net.input("x", (1, "h", 6, 3))))
     with pytest.raises(InputError, match=f"layer 'stem.*{message}"):
         reference(net, {"x": normal(1, 2, 6, 3)}, {"h": 2})
+
+
+@pytest.mark.parametrize("strides", [(9000, 9000), (1, 2**24), (2**31, 2**31)])
+def test_transpose_convolution_refuses_a_stride_that_is_all_gaps(strides):
+    net = Network()
+    with pytest.raises(ModelError, match="at most"):
+        net.conv_transpose(net.input("x", (1, 2, 2, 1)), np.ones((1, 3, 3, 1)), strides=strides)

@@ -14,7 +14,7 @@ from tests.onnx_format.oracle import assert_matches, expected, model, normal
 IMAGE = "(float[n, 4, 6, 6] x) => (float[] y)"
 WEIGHTS = {"k": normal(4, 4, 3, 3), "b": normal(4), "m": normal(5, 144), "c": normal(5), "v": normal(6, 3)}
 WEIGHTS |= {"low": np.float32(-1), "high": np.float32(3), "scales": np.float32([1, 1, 2, 2])}
-WEIGHTS |= {"mask": normal(4, 6, 6) > 0, "other": normal(4, 6, 6, seed=1)}
+WEIGHTS |= {"mask": normal(4, 6, 6) > 0, "other": normal(4, 6, 6, seed=1), "gain": normal(6)}
 BODIES = {
     "conv": "y = Conv<pads=[1, 1, 1, 1]>(x, k, b)",
     "conv, relu": "a = Conv(x, k, b) y = Relu(a)",
@@ -24,6 +24,9 @@ BODIES = {
     "matmul": "y = MatMul(x, v)",
     "add": "y = Add(x, other)",
     "mul": "y = Mul(x, x)",
+    "div": "a = Sigmoid(x) y = Div(x, a)",
+    "layer norm": "y = LayerNormalization(x, gain, gain)",
+    "instance norm": "y = InstanceNormalization(x, b, b)",
     "sigmoid": "y = Sigmoid(x)",
     "leaky relu": "y = LeakyRelu<alpha=0.2>(x)",
     "softmax": "y = Softmax<axis=1>(x)",
@@ -45,7 +48,8 @@ SPELLINGS = {
         "weight_type": UINT8,
     },
 }
-CASES = [(name, way) for name in BODIES for way in SPELLINGS if name != "transposed conv" or "QDQ" in way]
+ONLY_QDQ = "transposed conv", "div", "layer norm", "instance norm"
+CASES = [(name, way) for name in BODIES for way in SPELLINGS if name not in ONLY_QDQ or "QDQ" in way]
 
 
 def quantized(folder, body, symmetric=False, **options):

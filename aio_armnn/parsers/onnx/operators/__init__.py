@@ -1,6 +1,7 @@
 """The converters, by family. Importing a family registers its operators."""
 
 from aio_armnn.parsers.onnx.operators import (  # noqa: F401
+    attention,
     control,
     dense,
     elementwise,
