@@ -95,14 +95,15 @@ def branches(runtime: ann.Runtime, seconds: float) -> None:
 
 
 def pipeline(runtime: ann.Runtime, seconds: float) -> None:
-    """A stage's rate is the best that it reaches alone, with 1 call in flight or with 4."""
+    """Against the slower stage alone: with one call after another, and with all 4 calls to itself."""
     for shape, length in ((SMALL, 0.004), (LARGE, 0.015)):
         models = balanced(runtime, shape, length, False, 4)
         contestants = {name: awaited(model, 4) for name, model in models.items()}
         contestants |= {f"{name} with 1": awaited(models[name]) for name in ("gpu", "cpu")}
         took = timing.race(contestants, 3 * seconds)
-        slower = max(min(took[name], took[f"{name} with 1"]) for name in ("gpu", "cpu"))
-        print(f"{milliseconds(took)}: {slower / took['both']:.0%} of the slower stage's rate")
+        serial = max(took["gpu with 1"], took["cpu with 1"]) / took["both"]
+        best = max(min(took[name], took[f"{name} with 1"]) for name in ("gpu", "cpu")) / took["both"]
+        print(f"{milliseconds(took)}: {serial:.0%} of the slower stage's rate with 1, {best:.0%} with 4")
 
 
 def waiting(runtime: ann.Runtime, seconds: float) -> None:

@@ -91,6 +91,7 @@ class Pool:
         self.cancel = routine("cancel", ctypes.PYFUNCTYPE, _WORD, _WORD)
         self._collect = routine("collect", ctypes.PYFUNCTYPE, _WORD)
         self.stop = routine("stop", ctypes.PYFUNCTYPE)
+        self.stand_aside = routine("stand_aside", ctypes.PYFUNCTYPE, _WORD)
         self.trim = routine("trim", ctypes.CFUNCTYPE)
         self.borrow = routine("borrow", ctypes.CFUNCTYPE, _WORD)
         self.run_here = _builtin(library.addresses["run_here"], ctypes.addressof(self._record))

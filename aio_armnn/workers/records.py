@@ -86,11 +86,14 @@ class ArenaRecord(ctypes.Structure):
 
 
 class PoolRecord(ctypes.Structure):
-    """`urgent` is the highest priority seen so far. `epoch` changes whenever the leaders do."""
+    """`urgent` is the highest priority seen so far. `aside` counts the cores that teams leave to others.
+
+    `epoch` changes whenever that does, or the leaders do.
+    """
 
     _fields_ = _words(
         "threads seats arenas queues teams lanes mutex spare closing urgent",
-        "queued watching leaders epoch",
+        "queued watching leaders epoch aside",
     )
 
 

@@ -8,7 +8,8 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 
 import numpy as np
@@ -64,6 +65,16 @@ class Workers:
     def queued(self, owner: object) -> int:
         """How many of an owner's jobs wait for a worker."""
         return sum(flow.count for flow in self._pool.flows.get(owner, ())) if self._pool else 0
+
+    @contextmanager
+    def aside(self) -> Iterator[None]:
+        """Leave a core to this thread, whose work would otherwise hold up a worker and so its whole team."""
+        pool = self._pool or self.start()
+        pool.stand_aside(1)
+        try:
+            yield
+        finally:
+            pool.stand_aside(-1)
 
     def trim(self) -> None:
         """Free the arenas that are not in use. They come back at the size that the next call needs."""

@@ -114,7 +114,8 @@ class _Job:
             try:
                 commands = lane.queue if self._call.trace is None else lane.timed_queue
                 try:
-                    self._commands(commands, self._events)
+                    with self._call.workers.aside():
+                        self._commands(commands, self._events)
                 finally:
                     commands.flush()
             except Exception as error:
@@ -195,7 +196,7 @@ class _Dispatcher:
     def _serve(self) -> None:
         while self._pending or not self._stopping:
             self._take()
-            self._poll()
+            self.poll()
 
     def _take(self) -> None:
         """Start the jobs that have come. If none has, sleep until one does or it is time to poll."""
@@ -207,7 +208,8 @@ class _Dispatcher:
             job.start()
             self._pending.setdefault(job.lane, deque()).append(job)
 
-    def _poll(self) -> None:
+    def poll(self) -> None:
+        """Long commands call this too, so that finished calls do not wait for them."""
         for lane, jobs in list(self._pending.items()):
             while jobs and jobs[0].is_over():
                 jobs.popleft().end()
@@ -216,4 +218,4 @@ class _Dispatcher:
 
 
 _dispatcher = _Dispatcher()
-start = _dispatcher.start
+start, poll = _dispatcher.start, _dispatcher.poll

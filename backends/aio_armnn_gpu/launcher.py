@@ -18,6 +18,7 @@ from aio_armnn_gpu.kernels.source import GROUP
 
 # Groups in a row of the grid. PoCL compiles a kernel again for a side of 65,535 work-items or more.
 _ROW = 65_534 // GROUP
+_STRETCH = 32  # launches: about a quarter of a millisecond
 _FIELDS = 5  # the kernel, the grid's two sides and the group's
 
 
@@ -63,6 +64,11 @@ class LaunchList:
             for (kernel, _), record in zip(self._launches, self._table.tolist(), strict=True)
         ]
 
-    def enqueue(self, queue: cl.CommandQueue) -> None:
-        if status := native_loop()(queue.int_ptr, self._address, len(self._launches)):
-            raise BackendError(f"the OpenCL device refused a kernel with status {status}")
+    def enqueue(self, queue: cl.CommandQueue, pause: Callable[[], None]) -> None:
+        """`pause` is called between stretches of launches."""
+        for first in range(0, len(self._launches), _STRETCH):
+            if first:
+                pause()
+            count = min(len(self._launches) - first, _STRETCH)
+            if status := native_loop()(queue.int_ptr, self._address + 8 * _FIELDS * first, count):
+                raise BackendError(f"the OpenCL device refused a kernel with status {status}")

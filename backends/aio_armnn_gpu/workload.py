@@ -20,7 +20,7 @@ from aio_armnn.profiling import Trace
 from aio_armnn.tensor import INT64
 from aio_armnn.workers import Call, shared_workers
 from aio_armnn_gpu.device import ALIGNMENT, Block, Device, Region
-from aio_armnn_gpu.dispatcher import COMPLETE, Lane, Pace
+from aio_armnn_gpu.dispatcher import COMPLETE, Lane, Pace, poll
 from aio_armnn_gpu.launcher import LaunchList, native_loop
 from aio_armnn_gpu.lowering import MOST_VALUES, Program
 from aio_armnn_gpu.memory import DeviceHandle, read
@@ -145,7 +145,7 @@ class GpuWorkload(Workload):
             for region, value in (*fills, *((report, np.zeros(1, INT64)) for report in reports)):
                 cl.enqueue_fill_buffer(queue, region.buffer, value, region.offset, region.nbytes)
             if pending.trace is None:
-                binding.launches.enqueue(queue)
+                binding.launches.enqueue(queue, poll)
             else:
                 pending.timed += zip(binding.layers, binding.launches.enqueue_timed(queue), strict=True)
             for report in reports:

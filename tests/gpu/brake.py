@@ -18,11 +18,11 @@ class Brake:
         self.queues = []  # one entry for each segment that was held
         enqueue = LaunchList.enqueue
 
-        def held(launches, queue):
+        def held(launches, queue, pause):
             with self._lock:
                 if self._applies:
                     cl.enqueue_barrier(queue, wait_for=[self._event])
-                enqueue(launches, queue)
+                enqueue(launches, queue, pause)
                 self.queues += [queue] if self._applies else []
 
         monkeypatch.setattr(LaunchList, "enqueue", held)

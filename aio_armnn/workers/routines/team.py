@@ -27,6 +27,7 @@ from aio_armnn.workers.routines.queues import running
 
 _CHUNKS = 4  # a thread's share of a kernel comes in pieces, which others take if it is late
 _TRIAL_PERIOD, _TRIAL_RUNS = 256, 4
+_PATIENCE = 1_000_000  # nanoseconds
 _SHORT = 1_000_000  # nanoseconds
 
 
@@ -47,6 +48,17 @@ def set_leading(f: Function, pool: Fields, number: Value, leading: bool) -> None
 
 
 @routine
+def stand_aside(f: Function, pool: Fields, change: Value) -> None:
+    """Have the teams leave so many more cores alone, or fewer."""
+    pool.aside.update("add", change)
+    pool.epoch.update("add", 1)
+
+
+def _spare_seats(pool: Fields, leaders: Value) -> Value:
+    return (pool.threads.load() - leaders - pool.aside.read()).maximum(0)
+
+
+@routine
 def choose(f: Function, pool: Fields, number: Value) -> None:
     """Deal the other seats out to the leaders, in the order in which they are woken.
 
@@ -57,6 +69,8 @@ def choose(f: Function, pool: Fields, number: Value) -> None:
         leading = team_of(pool, other).leading.read()
         leaders.value += leading
         rank.value += (number < other).where(1 - leading, 0)
+    with f.when(rank.value >= _spare_seats(pool, leaders.value)):
+        f.finish(-1)
     count = leaders.value.maximum(1)
     skip, lane = f.variable(rank.value % count), (1 + rank.value // count).minimum(threads - 1)
     with f.loop(0, threads) as other, f.when(team_of(pool, other).leading.read() > 0):
@@ -104,8 +118,12 @@ def share(
     """Lead: run some units of a kernel with whoever joins in. Gives the status."""
     team, step, threads = team_of(pool, number), Fields(StepRecord, address), pool.threads.load()
     set_leading(f, pool, number, True)
-    leaders = pool.leaders.read()
-    lanes = step.threads.load().minimum(1 + (threads - 1) // leaders)
+    # A lane for each seat that `choose` deals to this team: one that nobody comes for doubles the time.
+    leaders, earlier = pool.leaders.read(), f.variable(0)
+    with f.when(leaders > 1), f.loop(0, number) as other:
+        earlier.value += team_of(pool, other).leading.read()
+    spare = _spare_seats(pool, leaders)
+    lanes = step.threads.load().minimum(1 + (spare + (leaders - 1 - earlier.value).maximum(0)) // leaders)
     pieces = (step.chunks.load() // lanes).maximum(1).minimum(_CHUNKS)
     # Each write to a line that others read costs a trip between cores, so `done` is never reset.
     goal = team.done.read() + lanes * pieces
@@ -117,7 +135,8 @@ def share(
     team.lanes.publish(lanes)
     with f.loop(0, lanes) as lane:
         _chunks(pool, number, lane).publish(pieces)
-    wanted = ((lanes - 1) * leaders).minimum(threads - running(pool, f.word(LEVELS)))
+    wanted = (step.threads.load() * leaders - leaders).minimum(spare)
+    wanted = wanted.minimum(threads - running(pool, f.word(LEVELS)))
     with f.when(pool.watching.read() < wanted), locked(f, pool):
         wake(f, pool, wanted)
     assist(f, pool, number, 0)
@@ -181,5 +200,8 @@ def watch(f: Function, pool: Fields, number: Value) -> None:
                 assist(f, pool, leader.value, lane.value)
                 seat.taken.publish(0)
                 deadline.value = now(f) + WATCH_NANOSECONDS
-        with f.when(rare), f.when(now(f) > deadline.value):
-            f.finish(0)
+        with f.when(rare):
+            # A team's next kernel is near, and waking up for it would take longer than waiting.
+            late = now(f) - deadline.value > (leader.value >= 0).where(_PATIENCE, 0)
+            with f.when(late | ((leader.value < 0) & (pool.aside.read() > 0))):
+                f.finish(0)
