@@ -20,7 +20,10 @@ def _operation(layer: Layer | None) -> _Operation:
     if layer is not None and isinstance(layer.op, Elementwise) and layer.op.formula.steps:
         *constants, last = layer.op.formula.steps
         if all(step.op == "const" for step in constants):
-            values = (*layer.inputs, *(float(step.detail.values[0]) for step in constants))
+            values: tuple[Tensor | float, ...] = (
+                *layer.inputs,
+                *(float(step.detail.values[0]) for step in constants),
+            )
             return _Operation(last.op, tuple(values[position] for position in last.args))
     return _Operation("", ())
 

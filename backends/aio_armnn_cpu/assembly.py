@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -89,14 +90,9 @@ class Assembly:
                 if isinstance(entry, Address):
                     lifetimes[entry.region] = (lifetimes.get(entry.region, (step,))[0], step)
         used = [Region("constant", n) in lifetimes for n in range(len(self._constants))]
-        sizes = [
-            (c.nbytes + -c.nbytes % ALIGNMENT) * use for c, use in zip(self._constants, used, strict=True)
-        ]
-        offsets = np.cumsum([0, *sizes]).tolist()
-        constants = np.zeros(offsets[-1], UINT8)
-        for value, offset, use in zip(self._constants, offsets, used, strict=False):
-            if use:
-                np.ndarray(value.shape, value.dtype, constants.data, offset)[...] = value
+        constants, offsets = _joined(
+            [c if use else np.empty(0) for c, use in zip(self._constants, used, strict=True)]
+        )
         spans = [lifetimes.get(Region("arena", n), (-1, -2)) for n in range(len(self._arena_sizes))]
         return Compiled(
             graph.inputs,
@@ -110,3 +106,18 @@ class Assembly:
             tuple(self._failures),
             self.varies,
         )
+
+
+def _joined(values: list[Array]) -> tuple[Array, list[int]]:
+    """All in one block, and where each is. Equal ones, as layers with tied weights have, are stored once."""
+    block = np.zeros(sum(value.nbytes + ALIGNMENT for value in values), UINT8)
+    offsets, end = [], 0
+    seen: dict[tuple[int, int], int] = {}
+    for value in values:
+        np.ndarray(value.shape, value.dtype, block.data, end)[...] = value
+        stored = block[end : end + value.nbytes]
+        earlier = seen.setdefault((value.nbytes, zlib.crc32(stored.data)), end)
+        is_repeat = earlier != end and np.array_equal(block[earlier : earlier + value.nbytes], stored)
+        offsets.append(earlier if is_repeat else end)
+        end += 0 if is_repeat else value.nbytes + -value.nbytes % ALIGNMENT
+    return block[:end], offsets

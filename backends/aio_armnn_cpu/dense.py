@@ -14,6 +14,7 @@ from aio_armnn.expressions import Formula
 from aio_armnn.graph import Parts, Tensor
 from aio_armnn.layers import Conv, Dense
 from aio_armnn.layers.dense import sum_type
+from aio_armnn.layers.window import Padding
 from aio_armnn.tensor import FLOAT32, INT8, INT16, INT32, INT64, Array
 from aio_armnn_cpu.assembly import Assembly
 from aio_armnn_cpu.buffers import Buffer, Storage
@@ -45,12 +46,16 @@ class DenseLayer(ABC):
         self.x, self.weights, *self.bias = parts.inputs
         self.window = self.op.window if isinstance(self.op, Conv) else None
         self.groups = self.op.groups if isinstance(self.op, Conv) else 1
-        self.padding = self.window.padding if self.window else ()  # what the kernel reads around the input
         # The spatial axes that need a loop each, and how many inputs lie side by side within them.
         self._looped = list(range(len(self.window.size))) if self.window else []
         self.run: Dim = self.weights.shape[-1 if self.window else -2]
         if self.window and self.groups == 1 and self.window.dilations[-1] == 1:
             self.run *= self.window.size[self._looped.pop()]
+
+    @property
+    def padding(self) -> Padding:
+        """What the kernel reads around the input."""
+        return self.window.padding if self.window else ()
 
     @property
     def is_pointwise(self) -> bool:
@@ -90,34 +95,43 @@ class DenseLayer(ABC):
 class ConstantWeights(DenseLayer):
     def __init__(self, parts: Parts, target: Target) -> None:
         super().__init__(parts, target)
-        values = self.weights.value
-        assert values is not None
-        self.matrix: Array = (
-            values.reshape(len(values), -1) if self.window else values.reshape(values.shape[-2:]).T
-        )
-        if self.x.dtype.kind != "f":
-            wide = INT32 if values.itemsize <= 2 else INT64
-            self.matrix = np.subtract(self.matrix, np.array(self.op.weight_zeros)[:, None], dtype=wide)
-        self.dot = dot.choose(target, self.x.dtype, self.matrix, may_centre=self.groups == 1)
-        one_each = self.weights.shape[-1] == 1 and self.groups == len(values) > 1
-        self.is_depthwise = one_each and self.matrix.shape[1] <= _MOST_TAPS
-        self.form = None
+        self.matrix = self._centred_matrix()
+        one_each = self.weights.shape[-1] == 1 and self.groups == len(self.matrix) > 1
+        self.is_depthwise = one_each and self.matrix[0].size <= _MOST_TAPS
+        exact = dot.choose(target, self.x.dtype, self.matrix, may_centre=self.groups == 1)
         # An odd run would read one value too many, and that could be a NaN.
         halves = self.x.dtype == FLOAT32 and self.run % 2 == 0 and not self.is_depthwise
         fast = dot.for_fast_math(target) if halves else None
-        # Integers grow to 4 times the inputs, 9 times the weights and 4 times the sums.
-        fits = self.x.dtype.kind == "f" or (
-            self.x.dtype.itemsize == values.itemsize == 1 and dims.below(self.run, 2**11)
+        # Winograd in float32 beats bfloat16 in vectors, but not on a matrix unit.
+        self.form = None if fast and fast.matrix else self._winograd_form(exact, target)
+        self.dot = fast if fast and self.form is None else exact
+
+    def _centred_matrix(self) -> Array:
+        """The weights less their zero points, a row for each output channel."""
+        values = self.weights.value
+        assert values is not None
+        matrix: Array = (
+            values.reshape(len(values), -1) if self.window else values.reshape(values.shape[-2:]).T
         )
-        if self.window is not None and self.groups == 1 and fits and not (fast and fast.matrix):
-            shape = (self.x.shape[0], *self.window.output(self.x.shape), len(values))
-            self.form = winograd.choose(
-                self.window, shape, dims.fixed(self.weights.shape)[-1], self.dot, target
-            )
-            if self.form is not None:
-                ends = zip(self.padding, shape[1:3], strict=True)
-                self.padding = tuple((a, b + self.form.overhang(size)) for (a, b), size in ends)
-        self.dot = fast if fast and self.form is None else self.dot
+        if self.x.dtype.kind == "f":
+            return matrix
+        wide = INT32 if values.itemsize <= 2 else INT64
+        return np.subtract(matrix, np.array(self.op.weight_zeros)[:, None], dtype=wide)
+
+    def _winograd_form(self, exact: Dot, target: Target) -> winograd.Form | None:
+        # Integers grow to 4 times the inputs, 9 times the weights and 4 times the sums.
+        small = self.x.dtype.itemsize == self.weights.dtype.itemsize == 1 and dims.below(self.run, 2**11)
+        if self.window is None or self.groups > 1 or not (small or self.x.dtype.kind == "f"):
+            return None
+        shape = (self.x.shape[0], *self.window.output(self.x.shape), len(self.matrix))
+        return winograd.choose(self.window, shape, dims.fixed(self.weights.shape)[-1], exact, target)
+
+    @property
+    def padding(self) -> Padding:
+        if self.window is None or self.form is None:
+            return super().padding
+        ends = zip(self.window.padding, self.window.output(self.x.shape), strict=True)
+        return tuple((before, after + self.form.overhang(size)) for (before, after), size in ends)
 
     def lower(self, assembly: Assembly, x: Buffer, result: Result, read: Callable[[Tensor], Buffer]) -> None:
         if self.is_depthwise:

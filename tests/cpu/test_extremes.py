@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from aio_armnn import Quantization
+from aio_armnn import Network, Quantization
 from aio_armnn_cpu import CpuAcc, target
 from tests.layers.sketch import table
 from tests.layers.test_table import check
@@ -84,3 +84,17 @@ CASES = [
 def test_target_matches_the_reference(case, name, runtime, monkeypatch):
     guard_cpu(monkeypatch)
     check(case, runtime, [CpuAcc(name)])
+
+
+def test_tied_weights_are_stored_once(runtime):
+    def weight_bytes(layers):
+        net = Network()
+        x = net.input("x", (2, 64))
+        for _ in range(layers):
+            x = net.matmul(x, 2 * np.eye(64))
+        net.output("y", x)
+        model = runtime.load_blocking(net, backends=["CpuAcc"])
+        assert (model.execute_blocking(np.ones((2, 64)))["y"] == 2**layers).all()
+        return model.stats().weight_bytes
+
+    assert weight_bytes(10) < 2 * weight_bytes(1)
