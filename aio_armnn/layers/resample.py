@@ -89,14 +89,15 @@ class ResizeTaps(Op):
         offset = source / np.float32(2) * (1 - target / (scale * source))
         start, end = np.array(self.roi, FLOAT32)
         along = index * (end - start) * (source - 1) / max(target - 1, 1)
-        return {
+        positions: dict[str, Array] = {
             "half_pixel": centres,
             "half_pixel_symmetric": (offset + (index.astype(FLOAT64) + 0.5) / scale - 0.5).astype(FLOAT32),
             "pytorch_half_pixel": centres * (target > 1),
             "align_corners": index * (source - 1) / max(target - 1, 1),
             "asymmetric": index / scale,
             "crop": along + (start if target > 1 else (start + end) / 2) * (source - 1),
-        }[self.coordinates]
+        }
+        return positions[self.coordinates]
 
     def _filter(self, distance: Array) -> Array:
         if self.method == "linear":
