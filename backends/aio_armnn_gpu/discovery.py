@@ -37,7 +37,7 @@ def require_pyopencl() -> None:
     try:
         import_module("pyopencl")
     except ImportError as error:
-        raise BackendError(f"GPU backends need PyOpenCL: pip install 'aio-armnn[gpu]' ({error})") from error
+        raise BackendError(f"GPU backends need PyOpenCL: pip install pyopencl ({error})") from error
 
 
 def devices() -> list[cl.Device]:

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from aio_armnn import Network, Quantization
+from aio_armnn.backend import Options
+from aio_armnn.optimizer import optimize
 from aio_armnn_cpu import CpuAcc, target
 from tests.layers.sketch import table
 from tests.layers.test_table import check
@@ -95,6 +97,7 @@ def test_tied_weights_are_stored_once(runtime):
         net.output("y", x)
         model = runtime.load_blocking(net, backends=["CpuAcc"])
         assert (model.execute_blocking(np.ones((2, 64)))["y"] == 2**layers).all()
-        return model.stats().weight_bytes
+        (segment,) = optimize(net.graph(), [CpuAcc()], Options()).segments
+        return CpuAcc().compile(segment.graph, Options()).constants.nbytes
 
     assert weight_bytes(10) < 2 * weight_bytes(1)

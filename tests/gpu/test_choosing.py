@@ -114,7 +114,7 @@ def test_another_process_sees_the_same_devices(gpu):
 
 
 @pytest.mark.parametrize(
-    ("missing", "advice"), [("driver", "pocl-opencl-icd"), ("package", "aio-armnn[gpu]")]
+    ("missing", "advice"), [("driver", "pocl-opencl-icd"), ("package", "pip install pyopencl")]
 )
 def test_without_opencl_the_cpu_works_and_a_gpu_says_what_to_install(missing, advice, tmp_path, monkeypatch):
     monkeypatch.delenv("OCL_ICD_FILENAMES", raising=False)
