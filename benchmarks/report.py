@@ -1,4 +1,4 @@
-"""Publish a run of `benchmarks.cpu --json FILE`: `python -m benchmarks.report FILE CHART.svg` prints the table."""
+"""The table and the chart of a run of `benchmarks.cpu --json`: `python -m benchmarks.report JSON SVG`."""
 
 import json
 import math
