@@ -116,7 +116,7 @@ class ConstantWeights(DenseLayer):
         if self.x.dtype.kind == "f":
             return matrix
         wide = INT32 if values.itemsize <= 2 else INT64
-        return np.subtract(matrix, np.array(self.op.weight_zeros)[:, None], dtype=wide)
+        return np.asarray(np.subtract(matrix, np.array(self.op.weight_zeros)[:, None], dtype=wide))
 
     def _winograd_form(self, exact: Dot, target: Target) -> winograd.Form | None:
         # Integers grow to 4 times the inputs, 9 times the weights and 4 times the sums.
