@@ -10,7 +10,7 @@ from aio_armnn import dims
 from aio_armnn.backend import Backend, Memory, Options, QueueDescriptor, Speed, Workload
 from aio_armnn.cache import source_digest
 from aio_armnn.graph import Graph, Layer
-from aio_armnn.layers import Elementwise, Fused, Movement, Rank
+from aio_armnn.layers import Conv, Elementwise, Fused, Movement, Pool, Rank
 from aio_armnn.tensor import FLOAT64
 from aio_armnn_gpu import discovery, speeds
 
@@ -37,6 +37,7 @@ class GpuAcc(Backend):
         self.memory_name = "opencl" if self._wanted is None else f"opencl {self._wanted}"
 
     def declines(self, layer: Layer) -> str | None:
+        from aio_armnn_gpu.kernels.windows import reaches
         from aio_armnn_gpu.lowering import KINDS, MOST_VALUES
 
         op = layer.op.head if isinstance(layer.op, Fused) else layer.op
@@ -47,6 +48,9 @@ class GpuAcc(Backend):
         tensors = (*layer.inputs, *layer.outputs)
         if any(dims.below(MOST_VALUES, dims.product(x.shape)) for x in tensors):
             return f"a tensor has more than {MOST_VALUES:,} values"
+        distances = reaches(op.window, layer.inputs[0].shape) if isinstance(op, Conv | Pool) else ()
+        if any(dims.below(MOST_VALUES, distance) for distance in distances):
+            return f"with its padding, an axis has more than {MOST_VALUES:,} places"
         formula = op.formula if isinstance(op, Elementwise) else layer.parts.epilogue
         needs_float64 = FLOAT64 in (*formula.dtypes, *(x.dtype for x in tensors)) and not isinstance(
             op, Movement

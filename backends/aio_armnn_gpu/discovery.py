@@ -6,6 +6,7 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import suppress
 from functools import cache
 from glob import glob
 from importlib import import_module
@@ -45,11 +46,10 @@ def devices() -> list[cl.Device]:
     import pyopencl as cl
 
     found: list[cl.Device] = []
-    try:
+    with suppress(cl.Error):
         for platform in cl.get_platforms():
-            found += platform.get_devices()
-    except cl.Error:
-        pass
+            with suppress(cl.Error):  # a broken driver must not hide the others
+                found += platform.get_devices()
     if not found:
         raise BackendError(
             "there is no OpenCL device: install your GPU's OpenCL driver (on Debian nvidia-opencl-icd,"
@@ -106,7 +106,9 @@ def described_apart() -> list[Description]:
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
     command = [sys.executable, "-P", "-m", "aio_armnn_gpu"]
     child = subprocess.run(command, capture_output=True, env=environment, check=False)
-    return [] if child.returncode else [Description(**json.loads(line)) for line in child.stdout.splitlines()]
+    # Drivers may print lines of their own.
+    lines = [line for line in child.stdout.splitlines() if line.startswith(b'{"name"')]
+    return [] if child.returncode else [Description(**json.loads(line)) for line in lines]
 
 
 def look_for(wanted: str | None) -> Description | None:

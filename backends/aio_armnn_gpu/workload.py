@@ -21,6 +21,7 @@ from aio_armnn.tensor import INT64
 from aio_armnn.workers import Call, shared_workers
 from aio_armnn_gpu.device import ALIGNMENT, Block, Device, Region
 from aio_armnn_gpu.dispatcher import COMPLETE, Lane, Pace, poll
+from aio_armnn_gpu.kernels.source import as_int
 from aio_armnn_gpu.launcher import LaunchList, native_loop
 from aio_armnn_gpu.lowering import MOST_VALUES, Program
 from aio_armnn_gpu.memory import DeviceHandle, read
@@ -172,7 +173,7 @@ class GpuWorkload(Workload):
         for launch, code in zip(program.launches, self._loaded.codes, strict=True):
             if groups := dims.evaluate(launch.groups, sizes):
                 numbers = [
-                    np.int32(dims.evaluate(n, sizes)) if isinstance(n, dims.Open) else n for n in code.numbers
+                    as_int(dims.evaluate(n, sizes)) if isinstance(n, dims.Open) else n for n in code.numbers
                 ]
                 launches.append((code.bind(groups, [regions[x] for x in launch.tensors], numbers), groups))
                 layers.append(launch.layer)

@@ -1,5 +1,8 @@
 """Which device is used, and which layers go to it."""
 
+import json
+import subprocess
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -111,6 +114,26 @@ def test_the_user_names_a_device(runtime, gpu, monkeypatch):
 
 def test_another_process_sees_the_same_devices(gpu):
     assert gpu.description in discovery.described_apart()
+
+
+def test_what_a_driver_prints_is_no_device(monkeypatch):
+    printed = f"driver: no display\n{json.dumps(CARD._asdict())}\n".encode()
+    monkeypatch.setattr(
+        subprocess, "run", lambda command, **_: subprocess.CompletedProcess(command, 0, printed)
+    )
+    assert discovery.described_apart.__wrapped__() == [CARD]
+
+
+def test_a_broken_driver_hides_no_other(gpu, monkeypatch):
+    import pyopencl as cl
+
+    class Broken:
+        def get_devices(self):
+            return cl.Buffer(gpu.context, cl.mem_flags.READ_WRITE, 0)  # raises an OpenCL error
+
+    found, platforms = discovery.devices(), [Broken(), *cl.get_platforms()]
+    monkeypatch.setattr(cl, "get_platforms", lambda: platforms)
+    assert discovery.devices() == found
 
 
 @pytest.mark.parametrize(

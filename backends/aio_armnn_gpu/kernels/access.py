@@ -115,7 +115,9 @@ class Sink:
         kernel, tensor, border = Kernel(family), self.target.tensor, self.target.border
         if border is not None:
             bits = np.dtype(f"u{tensor.dtype.itemsize}")
-            with kernel.loop("i", kernel.size(dims.product(tensor.shape)), "thread", f"groups * {GROUP}"):
+            count = kernel.size(dims.product(tensor.shape))
+            # In a large tensor, the step past the end may not fit an int.
+            with kernel.block(f"for (long i = group * {GROUP}L + item; i < {count}; i += groups * {GROUP}L)"):
                 inside = border.inside(kernel, Position(kernel, tensor.shape, ("i", tensor.rank)))
                 fill = kernel.pointer(border.fill, bits).load("0")
                 kernel.add(f"if (!({inside})) {kernel.pointer(tensor, bits, writable=True).store('i', fill)}")

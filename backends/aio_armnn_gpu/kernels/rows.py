@@ -16,15 +16,11 @@ from aio_armnn.layers.movement import View
 from aio_armnn.layers.reduction import lowest
 from aio_armnn.tensor import FLOAT16, FLOAT32, INT64, DType
 from aio_armnn_gpu.kernels.access import Position, Sink
-from aio_armnn_gpu.kernels.formulas import evaluate, primitive
+from aio_armnn_gpu.kernels.formulas import evaluate
 from aio_armnn_gpu.kernels.source import GROUP, Kernel, Launch, c_type
+from aio_armnn_gpu.kernels.totals import Total, mean, mean_total_type
 
 _STEPS = {"sum": "add", "mean": "add", "prod": "mul", "max": "max", "min": "min"}
-
-
-def mean(total: str, count: str, dtype: DType) -> str:
-    """Of values of that type."""
-    return f"{total} / {count}" if dtype.kind == "f" else f"(float){total} * exact_reciprocal({count})"
 
 
 def _lanes(length: Dim, contiguous: bool) -> int:
@@ -70,18 +66,14 @@ class _Rows:
 
     def fold(self, name: str, op: str, dtype: DType, start: float, term: Callable[[str], str]) -> str:
         """Combine `term` of each value by the primitive `op`. Every thread of the row gets the result."""
-        kernel, kind = self._kernel, c_type(dtype)
-        initial, shared = kernel.number(dtype.type(start)), kernel.local_array(dtype, GROUP)
-
-        def join(value: str) -> None:
-            kernel.add(f"{name} = {primitive(op, dtype, name, kernel.let(value, kind))};")
-
-        kernel.add(f"{kind} {name} = {initial};")
+        kernel = self._kernel
+        shared, own = kernel.local_array(dtype, GROUP), Total(kernel, f"own_{name}", op, dtype, start)
         with self.each():
-            join(term(self.value()))
-        kernel.add(f"{shared}[item] = {name};", "barrier(CLK_LOCAL_MEM_FENCE);", f"{name} = {initial};")
+            own.join(term(self.value()))
+        kernel.add(f"{shared}[item] = {own.name};", "barrier(CLK_LOCAL_MEM_FENCE);")
+        whole = Total(kernel, name, op, dtype, start)
         with kernel.loop("other", self._lanes):
-            join(f"{shared}[item + (other - lane) * {self._apart}]")
+            whole.join(f"{shared}[item + (other - lane) * {self._apart}]")
         return name
 
     def store_each(self, sink: Sink, result: Callable[[str], str]) -> Launch:
@@ -99,7 +91,7 @@ class _Rows:
 
 def reduce(op: Reduce, x: Tensor, sink: Sink) -> Launch:
     rows = _Rows(sink.begin("reduce"), x, op.axes)
-    dtype = FLOAT32 if x.dtype == FLOAT16 else op.total_type(x.dtype)
+    dtype = mean_total_type(x.dtype) if op.reduction == "mean" or x.dtype == FLOAT16 else x.dtype
     total = rows.fold("total", _STEPS[op.reduction], dtype, op.start(x.dtype), str)
     return rows.store_one(sink, mean(total, rows.length, x.dtype) if op.reduction == "mean" else total)
 

@@ -52,6 +52,11 @@ def vector_type(dtype: DType, width: int) -> str:
     return c_type(dtype) + (str(width) if width > 1 else "")
 
 
+def as_int(size: int) -> np.int32:
+    """It wraps: a step too large for 32 bits leads outside any tensor, so it is never taken."""
+    return np.int32((size + 2**31) % 2**32 - 2**31)
+
+
 Number: TypeAlias = np.generic | Open  # an open one is an int32 once a plan has sized it
 
 
@@ -103,7 +108,7 @@ class Kernel:
         return f"n{len(self._numbers) - 1}"
 
     def size(self, dim: Dim) -> str:
-        return self.number(dim if isinstance(dim, Open) else np.int32(dim))
+        return self.number(dim if isinstance(dim, Open) else as_int(dim))
 
     def pointer(self, tensor: Tensor, dtype: DType | None = None, *, writable: bool = False) -> Pointer:
         """`dtype` reads the same bytes as another type."""

@@ -11,11 +11,17 @@ from aio_armnn.layers.dense import sum_type
 from aio_armnn.layers.reduction import lowest
 from aio_armnn.tensor import DType
 from aio_armnn_gpu.kernels.access import Sink
-from aio_armnn_gpu.kernels.formulas import primitive
-from aio_armnn_gpu.kernels.rows import mean
-from aio_armnn_gpu.kernels.source import Kernel, Launch, Pointer, c_type, vector_type
+from aio_armnn_gpu.kernels.source import Kernel, Launch, Pointer, vector_type
+from aio_armnn_gpu.kernels.totals import Total, mean, mean_total_type
 
 WIDTH = 4  # values in a vector
+
+
+def reaches(window: Window, shape: Shape) -> Iterator[Dim]:
+    """Distances that a `Slider` must be able to count."""
+    axes = zip(shape[1:-1], window.padding, window.size, window.dilations, strict=True)
+    for extent, (before, after), size, dilation in axes:
+        yield from (before + after, before + extent + after, (size - 1) * dilation)
 
 
 class Slider:
@@ -89,15 +95,14 @@ def pool(op: Pool, x: Tensor, sink: Sink) -> Launch:
     kernel = sink.begin("pool")
     groups = _each_run(kernel, sink.shape, 1)
     slider, is_mean = Slider(kernel, op.window, x.shape), op.reduction == "mean"
-    dtype = sum_type(x.dtype) if is_mean else x.dtype
+    dtype = mean_total_type(x.dtype) if is_mean else x.dtype
     corner = slider.corner("pixel")
-    kernel.add(f"{c_type(dtype)} total = {kernel.number(dtype.type(0 if is_mean else lowest(dtype)))};")
+    total = Total(kernel, "total", "add" if is_mean else "max", dtype, 0 if is_mean else lowest(dtype))
     kernel.add("int count = 0;")
     with slider.taps() as (_, distances):
         inside, offset = slider.locate(corner, distances)
         with kernel.block(f"if ({inside})"):
-            value = kernel.let(kernel.pointer(x).load(f"{offset} + channel"), c_type(dtype))
-            kernel.add(f"total = {primitive('add' if is_mean else 'max', dtype, 'total', value)};")
+            total.join(kernel.pointer(x).load(f"{offset} + channel"))
         if is_mean:
             axes = zip(corner[1:], distances, x.shape[1:-1], op.counted, strict=True)
             tests = [
