@@ -19,8 +19,9 @@ from aio_armnn_cpu.buffers import Buffer, Region, Storage
 from aio_armnn_cpu.codegen.kernel import Kernel
 from aio_armnn_cpu.codegen.streams import Epilogue, Place, Result
 from aio_armnn_cpu.dense import DenseLayer, GivenWeights
-from aio_armnn_cpu.kernels.product import Stage, Tile, choose_tile, compute_tile, first_row
+from aio_armnn_cpu.kernels.product import compute_tile, first_row
 from aio_armnn_cpu.kernels.reduction import softmax_row
+from aio_armnn_cpu.kernels.tiling import Stage, Tile, choose_tile
 from aio_armnn_cpu.target import Target
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from aio_armnn_cpu.buffers import Buffer
 from aio_armnn_cpu.codegen.streams import Result
 from aio_armnn_cpu.dense import ConstantWeights, DenseLayer
 from aio_armnn_cpu.kernels import chain
-from aio_armnn_cpu.kernels.product import Stage
+from aio_armnn_cpu.kernels.tiling import Stage
 from aio_armnn_cpu.target import Target
 
 if TYPE_CHECKING:

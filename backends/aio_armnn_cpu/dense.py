@@ -25,7 +25,8 @@ from aio_armnn_cpu.kernels import winograd
 from aio_armnn_cpu.kernels.depthwise import Depthwise, depthwise
 from aio_armnn_cpu.kernels.elementwise import copy, elementwise
 from aio_armnn_cpu.kernels.panels import GivenPanels, PackedPanels
-from aio_armnn_cpu.kernels.product import Product, Stage, choose_tile, product
+from aio_armnn_cpu.kernels.product import product
+from aio_armnn_cpu.kernels.tiling import Product, Stage, choose_tile
 from aio_armnn_cpu.target import Target
 
 _MOST_TAPS = 81  # the depthwise kernel is unrolled

@@ -14,7 +14,8 @@ from aio_armnn_cpu.assembly import Assembly
 from aio_armnn_cpu.buffers import SLACK, Buffer, Region, Storage
 from aio_armnn_cpu.codegen.kernel import Kernel
 from aio_armnn_cpu.kernels.depthwise import Depthwise, Filters, choose_tile, compute_row
-from aio_armnn_cpu.kernels.product import Stage, compute_tiles, sum_rows
+from aio_armnn_cpu.kernels.product import compute_tiles, sum_rows
+from aio_armnn_cpu.kernels.tiling import Stage
 
 _RING, _ROW = Region("stack", 0), Region("stack", 1)
 _ROWS_A_CHUNK = 28  # so that the rows computed twice are few

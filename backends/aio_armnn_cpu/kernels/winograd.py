@@ -25,7 +25,8 @@ from aio_armnn_cpu.codegen.dot import Dot
 from aio_armnn_cpu.codegen.kernel import Kernel
 from aio_armnn_cpu.codegen.streams import Epilogue, Place, Result
 from aio_armnn_cpu.kernels.panels import PackedPanels
-from aio_armnn_cpu.kernels.product import Product, choose_tile, product, typical
+from aio_armnn_cpu.kernels.product import product
+from aio_armnn_cpu.kernels.tiling import Product, choose_tile, typical
 from aio_armnn_cpu.target import Target
 
 _POINTS = (0, 1, -1, 2, -0.5)  # and infinity. More would cost float32 too much precision
