@@ -86,8 +86,7 @@ class Results(Generic[T]):
         if self._is_closed:
             raise StopAsyncIteration
         feeder = self._feeder = self._feeder or self._start()
-        outcome = feeder.outcomes[0]
-        if not outcome.ready.is_set():
+        while not (outcome := feeder.outcomes[0]).ready.is_set():  # another task may take it first
             await outcome.ready.wait()
         if outcome.error is not None:
             await self.aclose()

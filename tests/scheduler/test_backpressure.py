@@ -123,3 +123,18 @@ async def test_map_raises_an_error_in_its_place(runtime):
 def test_a_bad_setting_is_named(runtime, option):
     with pytest.raises(ann.InputError, match=next(iter(option))):
         runtime.load_blocking(doubler(), **option)
+
+
+@on_every_loop
+async def test_tasks_that_share_a_map_get_each_result_once(single, held, start):
+    model = await single.load(doubler(), backends=[held])
+    results = model.map([x] for x in range(9))
+
+    async def consume():
+        return [outputs["y"].item() async for outputs in results]
+
+    consumers = [start(consume) for _ in range(3)]
+    await held.hold.reached()
+    await anyio.wait_all_tasks_blocked()
+    held.hold.release()
+    assert sorted([y for each in consumers for y in await each]) == list(range(0, 18, 2))
