@@ -53,7 +53,7 @@ class Workers:
         with self._lock:
             if self._pool is None:
                 self._pool = Pool(self.threads, self.spare, self._store)
-                weakref.finalize(self, self._pool.stop).atexit = False
+                weakref.finalize(self, _stop_own, self._pool, os.getpid()).atexit = False
             return self._pool
 
     @property
@@ -141,6 +141,12 @@ class Workers:
                 raise program.error
             finally:
                 program.error = None  # its traceback holds this frame
+
+
+def _stop_own(pool: Pool, process: int) -> None:
+    """After a fork the pool is the parent's, and a thread that is gone may hold its mutex."""
+    if process == os.getpid():
+        pool.stop()
 
 
 def _job(

@@ -154,3 +154,24 @@ def test_a_fork_while_calls_are_in_flight_with_the_default_backends():
         thread.join()
     """
     assert python(script, AIO_ARMNN_THREADS="2") == "3 10.0 20.0\n"
+
+
+def test_a_forked_child_drops_a_runtime_whose_mutex_was_held():
+    script = """
+        import ctypes, gc, os, signal, warnings, weakref
+        import aio_armnn as ann
+
+        runtime = ann.Runtime(1)
+        workers = weakref.ref(runtime._workers)
+        mutex = ctypes.c_void_p(workers().start()._record.mutex)
+        ctypes.pythonapi.PyThread_acquire_lock(mutex, 1)
+        warnings.simplefilter("ignore", DeprecationWarning)  # about forking with threads
+        if not (child := os.fork()):
+            signal.alarm(10)
+            del runtime
+            gc.collect()
+            os._exit(workers() is not None)
+        ctypes.pythonapi.PyThread_release_lock(mutex)
+        print(os.waitpid(child, 0)[1])
+    """
+    assert python(script) == "0\n"
