@@ -1,11 +1,14 @@
 """What a worker runs: kernels, in order."""
 
 import ctypes
+import struct
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from aio_armnn.workers.records import UNKNOWN, ProgramRecord, StepRecord
+
+_STEP = struct.Struct(f"{len(StepRecord._fields_)}q")  # several times quicker than making a record
 
 # In nanoseconds:
 _SHARE = 5_000  # about what is worth one more thread: a step's first guess at its time
@@ -36,13 +39,22 @@ class Program:
 
         A program whose time `varies` with the data never runs on an event loop's thread.
         """
-        records = (StepRecord(*step[:5], step.threads * _SHARE) for step in steps)
-        self._steps, self._owner = (StepRecord * len(steps))(*records), owner
+        self._steps, self._owner = (StepRecord * len(steps))(), owner
+        for number, step in enumerate(steps):
+            _STEP.pack_into(self._steps, number * _STEP.size, *step[:5], step.threads * _SHARE)
         self.layers = [step.layer for step in steps]
         self.record = ProgramRecord(
             ctypes.addressof(self._steps), len(steps), arena_bytes, UNKNOWN, _VARYING * varies
         )
         self.address = ctypes.addressof(self.record)
+
+    @property
+    def steps(self) -> list[Step]:
+        """Made on demand: kept for every plan, they would set off full passes of the garbage collector."""
+        return [
+            Step(step.kernel, step.arguments, step.units, step.threads, step.chunks, layer)
+            for step, layer in zip(self._steps, self.layers, strict=True)
+        ]
 
 
 class PythonProgram(Program):
