@@ -61,7 +61,7 @@ def guard_cpu(monkeypatch):
 
         first, last = (Step(ctypes.cast(f, ctypes.c_void_p).value, 0) for f in (paint, inspect))
         twin = copy_of(self)
-        twin.program = Program([first, *self.steps, last], size, (self, paint, inspect))
+        twin.program = Program([first, *self.program.steps, last], size, (self, paint, inspect))
         await compute(twin, tuple(copies), call)
         assert all((fence == SENTINEL).all() for fence in fences), "a kernel wrote outside its buffers"
         for copy, array in zip(copies[:count], arrays, strict=False):

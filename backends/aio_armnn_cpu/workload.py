@@ -1,6 +1,8 @@
 """A compiled segment in this process, and its workload for one set of sizes."""
 
 from dataclasses import replace
+from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,15 +22,53 @@ _CHUNK = 60_000  # and that make it worth letting a thread take over part of ano
 _MOST_BYTES = 1 << 48  # no machine has them, and offsets stay far from overflowing
 
 
+class _Word(NamedTuple):
+    """One argument of a kernel: a dimension's value, plus a buffer's offset, plus a number. -1 is none."""
+
+    place: int = -1
+    buffer: int = -1
+    fixed: int = 0
+
+
 class Linked:
+    """Whatever does not depend on the sizes is worked out here, once, so that a new plan is cheap."""
+
     def __init__(self, compiled: Compiled) -> None:
-        self.compiled = compiled
         self.library = Library(compiled.code, {launch.kernel for launch in compiled.launches})
         if compiled.constants.ctypes.data % ALIGNMENT:
             space = np.empty(compiled.constants.size + ALIGNMENT, UINT8)
             aligned = space[-space.ctypes.data % ALIGNMENT :][: compiled.constants.size]
             aligned[:] = compiled.constants
-            self.compiled = replace(compiled, constants=aligned)
+            compiled = replace(compiled, constants=aligned)
+        self.compiled = compiled
+        self.dims: dict[dims.Dim, int] = {}  # each distinct one, and its place among a plan's values
+        self.arena_sizes = list(map(self._place, compiled.arena_sizes))
+        self.work = [(self._place(launch.units), self._place(launch.cost)) for launch in compiled.launches]
+        tables = [[word for entry in each.table for word in self._words(entry)] for each in compiled.launches]
+        self.starts = list(accumulate(map(len, tables), initial=0))
+        words = np.array([word for table in tables for word in table], INT64).reshape(-1, 3)
+        self._places, self._buffers, self._fixed = words.T
+
+    def _place(self, dim: dims.Dim) -> int:
+        return self.dims.setdefault(dim, len(self.dims))
+
+    def _words(self, entry: dims.Dim | Address) -> list[_Word]:
+        """An address is the number of a base, as `Step` lists them, and an offset from it."""
+        if not isinstance(entry, Address):
+            return [_Word(self._place(entry))]
+        (region, number), offset = entry.region, _Word(self._place(entry.offset))
+        if region == "constant":
+            start = self.compiled.constants.ctypes.data + self.compiled.constant_offsets[number]
+            return [_Word(), offset._replace(fixed=start)]
+        if region == "arena":
+            return [_Word(fixed=1), offset._replace(buffer=number)]
+        return [_Word(fixed=2 + number), offset]
+
+    def table(self, values: list[int], offsets: list[int]) -> Array:
+        """The arguments of all the launches, given the values of `dims` and the arena's layout."""
+        sizes, starts = np.array([*values, 0], INT64), np.array([*offsets, 0], INT64)
+        table: Array = sizes[self._places] + starts[self._buffers] + self._fixed
+        return table
 
 
 class CpuWorkload(HostWorkload):
@@ -39,37 +79,17 @@ class CpuWorkload(HostWorkload):
         inputs, outputs = ([x.sized(sizes) for x in side] for side in (compiled.inputs, compiled.outputs))
         super().__init__(descriptor, inputs, outputs)
         self._failures = compiled.failures
-        known: dict[dims.Dim, int] = {}
-
-        def value(dim: dims.Dim) -> int:
-            if dim not in known:
-                known[dim] = dims.evaluate(dim, sizes)
-            return known[dim]
-
-        offsets, arena_bytes = lay_out(list(map(value, compiled.arena_sizes)), compiled.arena_neighbours)
+        values = [dims.evaluate(dim, sizes) for dim in linked.dims]
+        offsets, arena_bytes = lay_out([values[n] for n in linked.arena_sizes], compiled.arena_neighbours)
         if arena_bytes > _MOST_BYTES:
             raise BackendError(f"could not allocate {arena_bytes:,} bytes of working memory")
-        constants = compiled.constants.ctypes.data
-
-        def words(entry: dims.Dim | Address) -> tuple[int, ...]:
-            """An address is the number of a base, as `Step` lists them, and an offset from it."""
-            if not isinstance(entry, Address):
-                return (value(entry),)
-            (place, number), offset = entry.region, value(entry.offset)
-            if place == "constant":
-                return 0, constants + compiled.constant_offsets[number] + offset
-            return (1, offsets[number] + offset) if place == "arena" else (2 + number, offset)
-
-        tables = [[word for entry in launch.table for word in words(entry)] for launch in compiled.launches]
-        table = np.array([word for part in tables for word in part], INT64)
-        starts = (table.ctypes.data + 8 * np.cumsum([0, *map(len, tables)])).tolist()
-        self.steps = []
-        for launch, start in zip(compiled.launches, starts, strict=False):
-            units = value(launch.units)
-            cost, kernel = value(launch.cost), linked.library.addresses[launch.kernel]
-            chunks = min(units // launch.stretch, cost // _CHUNK)
-            self.steps.append(Step(kernel, start, units, min(units, cost // _GRAIN), chunks, launch.layer))
-        self.program = Program(self.steps, arena_bytes, (linked, table), varies=compiled.varies)
+        table = linked.table(values, offsets)
+        address, steps = table.ctypes.data, []
+        for launch, start, work in zip(compiled.launches, linked.starts, linked.work, strict=False):
+            units, cost, kernel = values[work[0]], values[work[1]], linked.library.addresses[launch.kernel]
+            threads, chunks = min(units, cost // _GRAIN), min(units // launch.stretch, cost // _CHUNK)
+            steps.append(Step(kernel, address + 8 * start, units, threads, chunks, launch.layer))
+        self.program = Program(steps, arena_bytes, (linked, table), varies=compiled.varies)
 
     async def compute(self, arrays: tuple[Array, ...], call: Call) -> None:
         if status := await call.workers.run(self.program, arrays, call):
