@@ -12,7 +12,14 @@ from aio_armnn import dims
 from aio_armnn.dims import Dim
 from aio_armnn.layers.base import Op, Rows, Spec, broadcast, broadcast_rows, require
 from aio_armnn.layers.window import Window
-from aio_armnn.tensor import FLOAT64, INT32, INT64, Array, DType
+from aio_armnn.tensor import FLOAT32, FLOAT64, INT32, INT64, Array, DType
+
+BLOCK = 1024  # products that a long float32 sum takes before it joins a second total
+
+
+def is_long_sum(dtype: DType, terms: Dim) -> bool:
+    """Whether one running total of so many products could drift beyond the float tolerance."""
+    return dtype == FLOAT32 and not dims.below(terms, 8 * BLOCK)
 
 
 def sum_type(dtype: DType) -> DType:

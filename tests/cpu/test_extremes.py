@@ -62,6 +62,13 @@ def long_sums(s):
     return [*means, s.instance_norm(image), s.layer_norm(row), s.softmax(flat(50000, 2), 0)]
 
 
+def long_products(s):
+    """The same drift, in a matrix product with constant weights and with given ones, and in a convolution."""
+    x, weights = s.fed(np.full((7, 100001), 0.7)), np.full((100001, 3), 0.3)
+    image = s.fed(np.full((1, 90, 90, 12), 0.7))
+    return [s.matmul(x, weights), s.matmul(x, s.fed(weights)), s.conv(image, np.full((2, 90, 90, 12), 0.3))]
+
+
 def mean_beyond_int32(s):
     return s.reduce("mean", s.given((3000, 3000), "u1", lambda size: np.full(size, 250), Quantization(1)))
 
@@ -72,6 +79,7 @@ CASES = [
         shared_uint32=lambda s: shared_integers(s, "u4"),
         shared_uint64=lambda s: shared_integers(s, "u8"),
         long_sums=long_sums,
+        long_products=long_products,
         beside_padding=beside_padding,
         halo_larger_than_a_stack=halo_larger_than_a_stack,
         huge_steps=lambda s: [s.cv(x := s.x(1, 5, 5, 8), 8, 1, dilations=2**40), s.dw(x, 3, strides=2**62)],

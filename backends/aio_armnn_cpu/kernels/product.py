@@ -15,7 +15,8 @@ from typing import TypeAlias
 
 from aio_armnn import dims
 from aio_armnn.dims import Dim
-from aio_armnn.native import Index, Pointer, Type, Value
+from aio_armnn.layers.dense import BLOCK, is_long_sum
+from aio_armnn.native import Index, Pointer, Type, Value, Variable
 from aio_armnn.native.values import concat
 from aio_armnn_cpu.assembly import Assembly
 from aio_armnn_cpu.buffers import merged
@@ -182,6 +183,30 @@ class _Sums:
                     ).prefetch()
             yield offset + first * job.dot.group, self.weights + done * k.size(self.panels.stride)
 
+    @contextmanager
+    def _in_blocks(self, sums: list[Variable], unroll: int) -> Iterator[Callable[[], None]]:
+        """Gives what to call after each turn of the loop. Long float sums then restart now and then."""
+        k, job = self.k, self.job
+        if not is_long_sum(job.dot.total, job.runs * job.run):
+            yield lambda: None
+            return
+        zero, turns = sums[0].value.like(0), k.variable(0)
+        earlier = [k.stack(zero.dtype, zero.lanes) for _ in sums]
+        for place in earlier:
+            place.store(zero, alone=True)
+
+        def end_step() -> None:
+            turns.value += 1
+            with k.when(turns.value.equals(BLOCK // unroll)):
+                turns.value = 0
+                for total, place in zip(sums, earlier, strict=True):
+                    place.store(place.load(zero.lanes, again=True) + total.value, alone=True)
+                    total.value = zero
+
+        yield end_step
+        for total, place in zip(sums, earlier, strict=True):
+            total.value += place.load(zero.lanes, again=True)
+
     def in_vectors(self) -> None:
         k, dot, tile = self.k, self.job.dot, self.tile
         lanes, together = dot.lanes(k.target), dot.groups_a_load(k.target, self.job.steps)
@@ -191,7 +216,8 @@ class _Sums:
         start = k.constant(0, Type(dot.total, self.panels.lanes)) if bias is None or late else bias
         sums = [list(map(k.variable, self._with_row_term(start, n).split(lanes))) for n in range(tile.rows)]
         unroll, width = max(_unroll(self.job.steps, tile), together), lanes * dot.group
-        with self._steps(unroll) as (offset, weights):
+        blocks = self._in_blocks([total for row_sums in sums for total in row_sums], unroll)
+        with blocks as end_step, self._steps(unroll) as (offset, weights):
             for number in range(unroll):
                 first = weights + number * k.size(self.panels.stride)
                 vectors = [(first + n * width).load(width) for n in range(tile.vectors)]
@@ -199,6 +225,7 @@ class _Sums:
                     data = dot.broadcast(pointer + offset, lanes, number, together)
                     for total, vector in zip(row_sums, vectors, strict=True):
                         total.value = dot(total.value, data, vector)
+            end_step()
         totals = [concat([total.value for total in row_sums]) for row_sums in sums]
         self._finish([t.cast(bias.dtype) + bias for t in totals] if bias is not None and late else totals, 0)
 

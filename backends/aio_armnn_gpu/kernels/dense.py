@@ -1,7 +1,7 @@
 """Convolution and matrix multiplication, as one register-tiled product that reads windows in place."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from aio_armnn.dims import Dim, Shape
 from aio_armnn.graph import Tensor
 from aio_armnn.layers import Conv, MatMul, Window
 from aio_armnn.layers.base import broadcast_strides
-from aio_armnn.layers.dense import sum_type
+from aio_armnn.layers.dense import BLOCK, is_long_sum, sum_type
 from aio_armnn.layers.movement import View
 from aio_armnn_gpu.kernels.access import Position, Sink
 from aio_armnn_gpu.kernels.source import GROUP, Launch, c_type, vector_type
@@ -37,6 +37,10 @@ class Product:
     x_strides: Shape = ()
     weight_strides: Shape = ()
     is_grouped: bool = False  # the batch runs along the result's columns, and not along its rows
+
+    @property
+    def taps(self) -> int:
+        return 1 if self.window is None else math.prod(self.window.size)
 
     @property
     def run(self) -> int:
@@ -73,8 +77,7 @@ def matmul(op: MatMul, x: Tensor, weights: Tensor, bias: Sequence[Tensor], sink:
 
 def _launches(product: Product, sink: Sink) -> list[Launch]:
     count = dims.product(product.batch)
-    taps = 1 if product.window is None else math.prod(product.window.size)
-    choices = variants(product.rows * count, product.columns, taps, product.depth // product.run)
+    choices = variants(product.rows * count, product.columns, product.taps, product.depth // product.run)
     launches = [(_Writer(product, tiling, sink).write(), factor) for tiling, factor in choices]
     return [launch._replace(groups=launch.groups * factor) for launch, factor in launches]
 
@@ -160,7 +163,11 @@ class _Writer:
             kernel.add("sums[r][c] = 0;")
         # With one count for all threads and no branch inside, the loads of several steps go out together.
         steps = kernel.size(product.depth // run // tiling.slices)
-        with self._taps() as (tap, inside), kernel.loop("step", steps, unroll="SOME"):
+        with (
+            self._in_blocks() as end_step,
+            self._taps() as (tap, inside),
+            kernel.loop("step", steps, unroll="SOME"),
+        ):
             kernel.add(f"const int k = (step * {self.slices} + slice) * {run};")
             kernel.add(f"{values} a[{tiling.rows}];", f"{self.vector} b[{tiling.vectors}][{run}];")
             with kernel.loop("r", tiling.rows, unroll="ALL"):
@@ -174,6 +181,26 @@ class _Writer:
                 for lane in range(run):
                     value = f"({self.vector})(a[r]{f'.s{lane}' if run > 1 else ''})"
                     kernel.add(multiply_add(value, f"b[c][{lane}]", "sums[r][c]", dtype))
+            end_step()
+
+    @contextmanager
+    def _in_blocks(self) -> Iterator[Callable[[], None]]:
+        """Gives what to call after each step. Long float sums then restart now and then."""
+        kernel, product, tiling = self.kernel, self.product, self.tiling
+        if not is_long_sum(self.dtype, product.taps * product.depth):
+            yield lambda: None
+            return
+        kernel.add(f"{self.vector} earlier[{tiling.rows}][{tiling.vectors}];", "uint taken = 0;")
+        with self._each_sum():
+            kernel.add("earlier[r][c] = 0;")
+
+        def end_step() -> None:
+            with kernel.block(f"if (++taken % {BLOCK // product.run} == 0)"), self._each_sum():
+                kernel.add("earlier[r][c] += sums[r][c];", "sums[r][c] = 0;")
+
+        yield end_step
+        with self._each_sum():
+            kernel.add("sums[r][c] += earlier[r][c];")
 
     def _store(self, row: str, column: str, total: str, width: int) -> None:
         kernel, product = self.kernel, self.product
