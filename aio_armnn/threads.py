@@ -19,6 +19,10 @@ from anyio.lowlevel import EventLoopToken
 
 T = TypeVar("T")
 
+# The longest that a caller's thread blocks at a time. A Ctrl-C that comes just before it blocks, or that
+# goes to another thread, interrupts nothing, and Python sees it only afterwards.
+NAP_SECONDS = 0.05
+
 _tasks: set[asyncio.Future[None]] = set()  # asyncio itself holds tasks only weakly
 
 
@@ -41,7 +45,8 @@ class Signal:
 
     async def wait(self) -> None:
         if isinstance(self._event, threading.Event):
-            self._event.wait()
+            while not self._event.wait(NAP_SECONDS):
+                pass
         else:
             await self._event.wait()
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import ctypes
 import os
+import select
 import weakref
 from collections.abc import Callable
 
 import anyio
 
+from aio_armnn.threads import NAP_SECONDS
 from aio_armnn.workers.call import Call
 from aio_armnn.workers.records import JobRecord, MailboxRecord
 
@@ -35,6 +37,14 @@ class Mailbox:
         self.expected = 0  # jobs; more than the waiters if one was cancelled just as it finished
         self._sleepers: dict[int, anyio.Event] = {}
         self._listening = False
+
+    def block(self, job: Job) -> None:
+        """`wait`, for a thread with no loop."""
+        door = select.poll()
+        door.register(self._bell, select.POLLIN)
+        while not job.done:
+            if door.poll(1000 * NAP_SECONDS):
+                self.receive()
 
     def receive(self) -> None:
         """Block until the doorbell rings, and hand out what came."""

@@ -133,8 +133,8 @@ class Pool:
                 del self.jobs[address]
                 mailbox.expected -= 1
                 job.done, job.status = True, routines.CLOSED
-            while call.blocking and not job.done:
-                mailbox.receive()
+            if call.blocking:
+                mailbox.block(job)
             await mailbox.wait(job, address)
         finally:
             if not job.done:

@@ -111,7 +111,11 @@ def test_ctrl_c_ends_work_that_would_never_end(how):
         def interrupt():
             while not model.stats().arena_bytes:
                 time.sleep(0.001)
-            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            # A signal to another thread wakes nobody, as one does that comes just before a wait.
+            # asyncio cannot see such a one, so it gets time to fall asleep.
+            thread = threading.main_thread() if "asyncio" in {how!r} else threading.current_thread()
+            time.sleep(0.2 if "asyncio" in {how!r} else 0)
+            signal.pthread_kill(thread.ident, signal.SIGINT)
 
         signal.signal(signal.SIGINT, signal.default_int_handler)
         try:
