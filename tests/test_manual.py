@@ -3,11 +3,15 @@
 import json
 import re
 import shutil
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 
+import aio_armnn as ann
+from benchmarks import layers
 from benchmarks.checks import is_right
+from benchmarks.report import chart, markdown
 from tests.processes import ROOT, python
 
 DIGITS = ROOT / "examples" / "digits.onnx"
@@ -56,6 +60,20 @@ def test_the_benchmark_reports_each_measure_and_what_it_could_not_time(tmp_path)
     assert list(report["means"]) == [f"{x}, 1 thread" for x in ("blocking", "awaited by 1", "awaited by 32")]
     assert all(row["ratio"] == min(row["peers"].values()) / row["ours"] for row in report["results"])
     assert list(report["not_timed"]) == ["LICENSE"]
+    assert "| digits |" in markdown(report) and ElementTree.fromstring(chart(report)).tag.endswith("svg")
+
+
+def test_the_benchmark_times_each_layer(capsys):
+    layers.show(
+        DIGITS,
+        {name: np.zeros((1, *x.shape[1:]), x.dtype) for name, x in ann.load_blocking(DIGITS).inputs.items()},
+    )
+    rows = [
+        line.split()
+        for line in capsys.readouterr().out.splitlines()
+        if "Conv 3x3 " in line and "µs:" not in line
+    ]
+    assert rows and all(float(row[-2]) > 0 for row in rows)
 
 
 @pytest.mark.parametrize(
