@@ -17,8 +17,9 @@ from typing import IO, Any
 import numpy as np
 import platformdirs
 
+from aio_armnn.tensor import ALIGNMENT, aligned_bytes
+
 LIMIT = 2 << 30  # bytes; the entries that were used longest ago make room
-_ALIGNMENT = 64
 _HEADER = struct.Struct("<QQ")  # the checksum, and the number of parts
 
 
@@ -31,7 +32,7 @@ def dump(value: Any, file: IO[bytes]) -> None:
     for part in parts:
         checksum = zlib.crc32(part, checksum)
     for part in (memoryview(_HEADER.pack(checksum, len(parts) - 1)), *parts):
-        file.writelines([part, bytes(-len(part) % _ALIGNMENT)])
+        file.writelines([part, bytes(-len(part) % ALIGNMENT)])
     file.flush()
 
 
@@ -39,15 +40,14 @@ def load(file: IO[bytes]) -> Any:
     """What `dump` wrote. Raises `ValueError` or `struct.error` if it is damaged."""
     size = file.seek(0, os.SEEK_END)
     file.seek(0)
-    space = np.empty(size + _ALIGNMENT, np.uint8)
-    data = space[-space.ctypes.data % _ALIGNMENT :][:size].data
+    data = aligned_bytes(size).data
     file.readinto(data)  # type: ignore[attr-defined]
     expected, count = _HEADER.unpack_from(data)
-    start, checksum, parts = _ALIGNMENT, 0, []
+    start, checksum, parts = ALIGNMENT, 0, []
     for length in (8 * count, *struct.unpack_from(f"<{count}Q", data, start)):
         parts.append(data[start : start + length])
         checksum = zlib.crc32(parts[-1], checksum)
-        start += length + -length % _ALIGNMENT
+        start += length + -length % ALIGNMENT
     if checksum != expected or not count:
         raise ValueError("the checksum does not match")
     return pickle.loads(parts[1], buffers=parts[2:])

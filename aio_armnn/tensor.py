@@ -26,6 +26,14 @@ FLOAT16 = np.dtype(np.float16)
 FLOAT32 = np.dtype(np.float32)
 FLOAT64 = np.dtype(np.float64)
 
+ALIGNMENT = 64  # bytes: a cache line, and the widest vector
+
+
+def aligned_bytes(size: int) -> Array:
+    """Uninitialised memory that starts on a multiple of `ALIGNMENT`."""
+    space = np.empty(size + ALIGNMENT, UINT8)
+    return space[-space.ctypes.data % ALIGNMENT :][:size]
+
 
 @dataclass(frozen=True, init=False)
 class Quantization:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-ALIGNMENT = 64
+from aio_armnn.tensor import ALIGNMENT
 
 
 def overlaps(lifetimes: Sequence[tuple[int, int]]) -> list[list[int]]:

@@ -7,10 +7,9 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from aio_armnn.backend.handles import HostHandle, Placeholder, TensorHandle
-from aio_armnn.backend.layout import ALIGNMENT
 from aio_armnn.backend.memcopy import MemCopyWorkload
 from aio_armnn.backend.workload import QueueDescriptor, Workload
-from aio_armnn.tensor import TensorInfo
+from aio_armnn.tensor import ALIGNMENT, TensorInfo, aligned_bytes
 from aio_armnn.workers import Call
 
 HOST = "host"
@@ -52,8 +51,7 @@ class Memory(ABC):
 
 class HostArena(Arena):
     def __init__(self, nbytes: int) -> None:
-        space = np.empty(nbytes + ALIGNMENT, np.uint8)
-        self._bytes = space[-space.ctypes.data % ALIGNMENT :]
+        self._bytes = aligned_bytes(nbytes)
 
     def handle(self, info: TensorInfo, offset: int) -> TensorHandle:
         return HostHandle(

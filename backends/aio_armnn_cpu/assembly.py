@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from aio_armnn import dims
-from aio_armnn.backend.layout import ALIGNMENT, overlaps
+from aio_armnn.backend.layout import overlaps
 from aio_armnn.dims import Dim, Shape
 from aio_armnn.graph import Graph, Tensor
 from aio_armnn.native import Function, Value
-from aio_armnn.tensor import UINT8, Array, DType
+from aio_armnn.tensor import ALIGNMENT, UINT8, Array, DType
 from aio_armnn_cpu.buffers import SLACK, Address, Buffer, Region, Storage
 from aio_armnn_cpu.codegen.kernel import Kernel
 from aio_armnn_cpu.failures import Failure, status

@@ -8,10 +8,10 @@ import numpy as np
 
 from aio_armnn import dims
 from aio_armnn.backend import HostWorkload, QueueDescriptor
-from aio_armnn.backend.layout import ALIGNMENT, lay_out
+from aio_armnn.backend.layout import lay_out
 from aio_armnn.errors import BackendError, InputError
 from aio_armnn.native.machine import Library
-from aio_armnn.tensor import INT64, UINT8, Array
+from aio_armnn.tensor import ALIGNMENT, INT64, Array, aligned_bytes
 from aio_armnn.workers import Call, Program, Step
 from aio_armnn_cpu.assembly import Compiled
 from aio_armnn_cpu.buffers import Address
@@ -36,8 +36,7 @@ class Linked:
     def __init__(self, compiled: Compiled) -> None:
         self.library = Library(compiled.code, {launch.kernel for launch in compiled.launches})
         if compiled.constants.ctypes.data % ALIGNMENT:
-            space = np.empty(compiled.constants.size + ALIGNMENT, UINT8)
-            aligned = space[-space.ctypes.data % ALIGNMENT :][: compiled.constants.size]
+            aligned = aligned_bytes(compiled.constants.size)
             aligned[:] = compiled.constants
             compiled = replace(compiled, constants=aligned)
         self.compiled = compiled
